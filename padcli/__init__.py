@@ -1,0 +1,1 @@
+"""Fold, convert and verify ONNX models."""
