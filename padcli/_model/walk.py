@@ -1,0 +1,76 @@
+"""Walks over raw messages, for work that needs no index."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto
+
+_HOLD_NO_MESSAGE = frozenset(
+    {
+        AttributeProto.FLOAT,
+        AttributeProto.INT,
+        AttributeProto.STRING,
+        AttributeProto.FLOATS,
+        AttributeProto.INTS,
+        AttributeProto.STRINGS,
+    }
+)
+
+
+def bodies_of(attribute: AttributeProto) -> list[GraphProto]:
+    if attribute.type in _HOLD_NO_MESSAGE:
+        return []
+    return [attribute.g, *attribute.graphs] if attribute.HasField("g") else list(attribute.graphs)
+
+
+def nodes_in(owner: GraphProto | FunctionProto) -> Iterator[NodeProto]:
+    """The nodes at any depth."""
+    for node in owner.node:
+        yield node
+        for attribute in node.attribute:
+            for body in bodies_of(attribute):
+                yield from nodes_in(body)
+
+
+def model_nodes(model: ModelProto) -> Iterator[NodeProto]:
+    yield from nodes_in(model.graph)
+    for function in model.functions:
+        yield from nodes_in(function)
+
+
+def model_tensors(model: ModelProto) -> Iterator[tuple[TensorProto, NodeProto | None]]:
+    """Every tensor, with the node whose attribute holds it."""
+    yield from _graph_tensors(model.graph)
+    for function in model.functions:
+        yield from _attribute_tensors(function.attribute_proto, None)
+        for node in function.node:
+            yield from _attribute_tensors(node.attribute, node)
+    for training in model.training_info:
+        yield from _graph_tensors(training.initialization)
+        yield from _graph_tensors(training.algorithm)
+
+
+def _graph_tensors(graph: GraphProto) -> Iterator[tuple[TensorProto, NodeProto | None]]:
+    for node in graph.node:
+        if attributes := node.attribute:
+            yield from _attribute_tensors(attributes, node)
+    for tensor in graph.initializer:
+        yield tensor, None
+    for sparse in graph.sparse_initializer:
+        yield from ((part, None) for part in (sparse.values, sparse.indices) if part.ByteSize())
+
+
+def _attribute_tensors(
+    attributes: Iterable[AttributeProto], node: NodeProto | None
+) -> Iterator[tuple[TensorProto, NodeProto | None]]:
+    for attribute in attributes:
+        if attribute.type in _HOLD_NO_MESSAGE:
+            continue
+        if attribute.HasField("t"):
+            yield attribute.t, node
+        yield from ((tensor, node) for tensor in attribute.tensors)
+        for sparse in (attribute.sparse_tensor, *attribute.sparse_tensors):
+            yield from ((part, node) for part in (sparse.values, sparse.indices) if part.ByteSize())
+        for body in bodies_of(attribute):
+            yield from _graph_tensors(body)
