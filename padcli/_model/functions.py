@@ -1,12 +1,13 @@
-"""Local functions as one call sees them."""
+"""Local functions: who calls whom, and what one call sees."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from onnx import AttributeProto, FunctionProto
 
 from padcli._model.attributes import make_attribute
+from padcli._model.graph import FunctionId, Graph, Node, Scope
 from padcli._model.walk import nodes_in
 
 
@@ -24,3 +25,40 @@ def bound_copy(function: FunctionProto, given: Mapping[str, AttributeProto]) -> 
                 del node.attribute[index]
     del copy.attribute[:], copy.attribute_proto[:]
     return copy
+
+
+def calls_in(root: Scope) -> Iterator[Node]:
+    """The calls of local functions, at any depth."""
+    if root.graph.functions:
+        yield from (node for node in root.all_nodes() if node.callee)
+
+
+def callers_first(graph: Graph) -> list[FunctionId]:
+    """Every function, each after all that call it. `checks` has refused recursion."""
+    callees = {
+        key: [call.function_id for call in calls_in(scope)]
+        for key, scope in graph.functions.items()
+    }
+    waiting = dict.fromkeys(callees, 0)
+    for called in callees.values():
+        for key in called:
+            waiting[key] += 1
+    order = [key for key, count in waiting.items() if not count]
+    for caller in order:  # grows on the way
+        for key in callees[caller]:
+            waiting[key] -= 1
+            if not waiting[key]:
+                order.append(key)
+    return order
+
+
+def reachable_roots(graph: Graph) -> set[Scope]:
+    """The main graph, and the functions that running it may call."""
+    reached, pending = {graph.main}, [graph.main]
+    while pending:
+        for call in calls_in(pending.pop()):
+            callee = call.callee
+            if callee is not None and callee not in reached:
+                reached.add(callee)
+                pending.append(callee)
+    return reached

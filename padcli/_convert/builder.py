@@ -1,0 +1,238 @@
+"""What an adapter edits the graph with, in either direction."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from onnx import GraphProto, TensorProto
+
+from padcli._convert.refusals import CannotConvertError, Findings
+from padcli._elements import Array, dtype_of, element_name, element_of
+from padcli._model import edit
+from padcli._model.attributes import make_attribute
+from padcli._model.graph import Graph, Node, Scope, Value
+from padcli._model.index import index_bodies
+from padcli._model.shapes import infer_node
+from padcli._model.tensors import from_array
+from padcli._model.types import UNKNOWN, tensor_type
+from padcli._model.weights import LARGE
+
+_FLOATS = (TensorProto.FLOAT16, TensorProto.FLOAT, TensorProto.DOUBLE)
+
+
+class Conversion:
+    """What all the builders of one run share."""
+
+    def __init__(self, graph: Graph, target: int, *, is_typed: bool = True) -> None:
+        self.graph = graph
+        self.target = target
+        self.is_typed = is_typed  # whether values have types, so that new ones need them too
+        self.warnings = Findings()
+        self._constants: dict[tuple[Scope, object, object, bytes], Value] = {}
+        self._last_constant: dict[Scope, Node] = {}
+
+    def constant(self, scope: Scope, array: Array) -> Value:
+        """A constant in its final form. It stands first in the scope, so any node may share it."""
+        if array.nbytes >= LARGE or array.dtype == object:
+            return self._new_constant(scope, array)
+        key = (scope, array.dtype, array.shape, array.tobytes())
+        value = self._constants.get(key)
+        if value is None or value.producer is None:
+            value = self._constants[key] = self._new_constant(scope, array)
+            value.known = array
+        return value
+
+    def _new_constant(self, scope: Scope, array: Array) -> Value:
+        element = element_of(array.dtype).code
+        if self.target >= 9 or element in _FLOATS:
+            tensor = from_array(array, weights=self.graph.weights)
+            value = self._prepend(scope, "Constant", [], {"value": tensor})
+        else:  # Constant yields only floating types before opset 9
+            to = element if self.target >= 6 else element_name(element).upper()
+            doubles = self.constant(scope, _as_doubles(array))
+            value = self._prepend(scope, "Cast", [doubles], {"to": to})
+        value.type = tensor_type(element, array.shape)
+        return value
+
+    def _prepend(
+        self, scope: Scope, op: str, inputs: list[Value], attributes: dict[str, Any]
+    ) -> Value:
+        value, last = edit.new_value(scope, "constant"), self._last_constant.get(scope)
+        anchor = last or scope.first
+        assert anchor is not None
+        self._last_constant[scope] = edit.insert_node(
+            anchor, op, inputs, [value], attributes, opset=self.target, after=last is not None
+        )
+        return value
+
+
+def _as_doubles(array: Array) -> Array:
+    if array.dtype.kind in "iub":
+        doubles = array.astype(np.float64)
+        if doubles.tolist() == array.tolist():  # Python compares an int and a float exactly
+            return doubles
+    raise CannotConvertError(
+        "it needs a constant that Constant cannot hold before opset 9", "use --opset 9 or higher"
+    )
+
+
+class Builder:
+    """Adds nodes around `node`, written as `opset` defines them.
+
+    The driver takes each node in `added` from its own opset to the target, so an adapter need not
+    know of other steps. Constants are final already, and are not listed there.
+    """
+
+    __slots__ = ("_after", "added", "conversion", "node", "opset", "target")
+
+    def __init__(self, conversion: Conversion, node: Node, opset: int) -> None:
+        self.conversion = conversion
+        self.node = node
+        self.opset = opset  # an adapter may move it, to write in another opset from then on
+        self.target = conversion.target
+        self.added: list[Node] = []
+        self._after: Node | None = None
+
+    def add(
+        self, op: str, *inputs: Value | None, into: Value | None = None, **attributes: Any
+    ) -> Value:
+        """Add a node with one output: a new value, or `into`. None is an absent attribute."""
+        output = into or self.new_value(op.lower())
+        self.add_node(op, inputs, [output], **attributes)
+        return output
+
+    def add_node(
+        self,
+        op: str,
+        inputs: Sequence[Value | None],
+        outputs: Sequence[Value | None],
+        **attributes: Any,
+    ) -> Node:
+        """Add a node before the one being converted, or after it once an output is diverted."""
+        anchor, after = self._after or self.node, self._after is not None
+        node = edit.insert_node(
+            anchor, op, inputs, outputs, attributes, opset=self.opset, after=after
+        )
+        if after:
+            self._after = node
+        self.added.append(node)
+        if self.conversion.is_typed:
+            refine_types(node)
+        return node
+
+    def new_value(self, role: str) -> Value:
+        stem = next((value.name for value in self.node.outputs if value), self.node.op)
+        return edit.new_value(self.node.scope, f"{stem}_{role}")
+
+    def constant(self, array: Array) -> Value:
+        return self.conversion.constant(self.node.scope, array)
+
+    def ints(self, numbers: int | Iterable[int]) -> Value:
+        """An int64 scalar or vector."""
+        listed = numbers if isinstance(numbers, int) else list(numbers)
+        return self.constant(np.array(listed, np.int64))
+
+    def scalar(self, number: float, element: int = TensorProto.FLOAT) -> Value:
+        """A number beyond the range of a floating type becomes an infinity."""
+        with np.errstate(over="ignore"):
+            return self.constant(np.array(number).astype(dtype_of(element)))
+
+    def scalar_like(self, number: float, like: Value) -> Value:
+        """A scalar with the element type of `like`, which may be known only at run time."""
+        if like.element:
+            return self.scalar(number, like.element)
+        with np.errstate(over="ignore"):
+            fits = float(np.float32(number)) == number
+        element = TensorProto.FLOAT if fits else TensorProto.DOUBLE
+        return self.cast_like(self.scalar(number, element), like)
+
+    def cast_like(self, value: Value, like: Value, into: Value | None = None) -> Value:
+        if not like.element and self.target < 15:
+            raise CannotConvertError(
+                "the element type of its data is unknown",
+                "use --opset 15 or higher, or declare the type in value_info",
+            )
+        opset = self.opset
+        self.opset = max(opset, 6 if like.element else 15)
+        if like.element:
+            result = self.add("Cast", value, to=like.element, into=into)
+        else:
+            result = self.add("CastLike", value, like, into=into)
+        self.opset = opset
+        return result
+
+    def set_inputs(self, *inputs: Value | None) -> None:
+        edit.set_inputs(self.node, inputs)
+
+    def set_outputs(self, *outputs: Value | None) -> None:
+        edit.set_outputs(self.node, outputs)
+
+    def set(self, **attributes: Any) -> None:
+        """Set attributes of the node. None deletes one."""
+        for name, value in attributes.items():
+            edit.set_attribute(self.node, name, value)
+
+    def take(self, name: str, default: Any = None) -> Any:
+        """Delete an attribute of the node, and return its value."""
+        value = self.node.get(name, default)
+        edit.set_attribute(self.node, name, None)
+        return value
+
+    def become(self, op: str, *inputs: Value | None, **attributes: Any) -> None:
+        """Turn the node into another, at `opset`, with these inputs and attributes only.
+
+        It keeps its outputs, name, doc string and metadata, so this is how a rewrite ends.
+        """
+        node = self.node
+        # Made first, since a new attribute may hold a part of an old one.
+        made = [make_attribute(k, v) for k, v in attributes.items() if v is not None]
+        for body in node.bodies:
+            for value in body.outputs:
+                value.output_count -= 1
+            for inner in body.nodes():
+                edit.remove_node(inner)
+        self.set(**dict.fromkeys(node.attributes))
+        self.set(**{attribute.name: attribute for attribute in made})
+        edit.set_op(node, op)
+        edit.set_inputs(node, inputs)
+        node.opset, node.bodies = self.opset, ()
+        if any(isinstance(value, GraphProto) for value in attributes.values()):
+            index_bodies(node)
+
+    def divert(self, index: int = 0) -> tuple[Value, Value]:
+        """Give the node a new output in place of one, and add nodes after the node from now on.
+
+        Returns the new value and the original, which a later node must produce (`into`). Set the
+        node's inputs and attributes first, as they are to be at `opset`.
+        """
+        node, original = self.node, self.node.outputs[index]
+        assert original is not None
+        raw = edit.new_value(node.scope, f"{original.name}_raw")
+        edit.set_outputs(node, [raw if value is original else value for value in node.outputs])
+        self._after = self._after or node
+        if self.conversion.is_typed:
+            opset, node.opset = node.opset, self.opset
+            refine_types(node)
+            node.opset = opset
+        return raw, original
+
+    def inside(self, node: Node) -> Builder:
+        """A builder for a node in a body that this one has made. The driver sees that node too."""
+        inner = Builder(self.conversion, node, self.opset)
+        inner.added = self.added
+        self.added.append(node)
+        return inner
+
+    def warn(self, reason: str) -> None:
+        self.conversion.warnings.add_node(self.node, reason)
+
+
+def refine_types(node: Node) -> None:
+    """Infer the outputs, but keep what was known: a rewrite often hides a shape."""
+    known = [(value, value.type) for value in node.outputs if value and value.type is not UNKNOWN]
+    infer_node(node)
+    for value, before in known:
+        if before.shape is not None or value.type is UNKNOWN:
+            value.type = before

@@ -1,0 +1,51 @@
+"""Element types that inference cannot reach, as after a custom operator.
+
+They come from what the file declares, which a runtime enforces, and from values that an operator
+requires to be of the same type.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from padcli._model.graph import Node, Scope, Value
+from padcli._model.schemas import schema_of
+from padcli._model.shapes import declared_types, infer_scope
+from padcli._model.types import UNKNOWN, ValueType, tensor_type
+
+
+def infer_with_elements(root: Scope) -> None:
+    """Type the main graph or a function, with every element type that can be proven."""
+    declared: dict[Scope, dict[Value, ValueType]] = {}
+    pending: list[Node] = []
+
+    def fall_back_on_declarations(node: Node) -> None:
+        for value in node.outputs:
+            if value is not None and value.type is UNKNOWN:
+                if node.scope not in declared:
+                    declared[node.scope] = declared_types(node.scope)
+                value.type = tensor_type(declared[node.scope].get(value, UNKNOWN).element)
+        if any(value and value.type is UNKNOWN for value in (*node.inputs, *node.outputs)):
+            pending.append(node)
+
+    infer_scope(root, fall_back_on_declarations)
+    while pending:
+        for group in _same_typed(pending.pop()):
+            element = next((value.element for value in group if value.element), 0)
+            for value in group:
+                if element and value.type is UNKNOWN:
+                    value.type = tensor_type(element)
+                    pending.extend(filter(None, (value.producer, *value.readers)))
+
+
+def _same_typed(node: Node) -> Iterator[list[Value]]:
+    schema = schema_of(node)
+    if schema is None:
+        return
+    groups: dict[str, list[Value]] = {}
+    for formals, values in ((schema.inputs, node.inputs), (schema.outputs, node.outputs)):
+        for index, value in enumerate(values if formals else ()):
+            formal = formals[min(index, len(formals) - 1)]
+            if value is not None and formal.is_homogeneous:
+                groups.setdefault(formal.type_str, []).append(value)
+    yield from groups.values()

@@ -1,0 +1,161 @@
+"""Give a local function one copy for each way in which it is called.
+
+A rewrite inside a function may depend on an attribute's value, an element type or a rank, and
+each call supplies its own.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+
+from onnx import AttributeProto, FunctionProto
+
+from padcli._convert.elements import infer_with_elements
+from padcli._elements import Array
+from padcli._model import edit
+from padcli._model.constants import read_constant
+from padcli._model.functions import bound_copy, callers_first, calls_in
+from padcli._model.graph import FunctionId, Graph, Node, Scope, Value
+from padcli._model.index import function_id, index_function
+from padcli._model.text import set_text, text
+from padcli._model.types import UNKNOWN, ValueType, tensor_type, without_shapes
+
+_MOST_ARGUMENT_ELEMENTS = 64
+
+
+def type_and_specialise(
+    graph: Graph,
+    depends_on_call: Callable[[Node], bool],
+    *,
+    constants: bool = False,
+    infer: Callable[[Scope], None] = infer_with_elements,
+) -> None:
+    """Type the whole model, specialising each function that holds a node that depends on the call.
+
+    In such a function attribute references are bound, absent arguments are absent inputs, and the
+    parameters have the types that its calls agree on. With `constants`, a small constant argument
+    is in `known` too. The first copy keeps the name. A function that nothing calls stays generic.
+
+    Call it on a fresh index, which stays valid. Do not infer a function's parameters again.
+    """
+    order = callers_first(graph)
+    chosen: set[FunctionId] = set()
+    for key in reversed(order):
+        scope = graph.functions[key]
+        if has_default_body(scope) or any(
+            node.function_id in chosen if node.callee else depends_on_call(node)
+            for node in scope.all_nodes()
+        ):
+            chosen.add(key)
+
+    calls: dict[FunctionId, list[Node]] = {key: [] for key in order}
+    taken = {key[:2]: 0 for key in order}
+
+    def visit(root: Scope) -> None:
+        infer(root)
+        for call in calls_in(root) if chosen else ():
+            calls.setdefault(call.function_id, []).append(call)
+
+    visit(graph.main)
+    for key in order:
+        scope = graph.functions[key]
+        if key in chosen and calls[key]:
+            for copy in _specialise(scope, calls[key], constants, taken):
+                visit(copy)
+        else:
+            visit(scope)
+
+
+def has_default_body(function: Scope) -> bool:
+    """A graph in an attribute's default is out of the index's sight until it is bound."""
+    assert isinstance(function.proto, FunctionProto)
+    kinds = (AttributeProto.GRAPH, AttributeProto.GRAPHS)
+    return any(default.type in kinds for default in function.proto.attribute_proto)
+
+
+def _specialise(
+    function: Scope, calls: list[Node], constants: bool, taken: dict[tuple[str, str], int]
+) -> list[Scope]:
+    graph, original = function.graph, function.proto
+    assert isinstance(original, FunctionProto)
+    groups: dict[Hashable, list[Node]] = {}
+    for call in calls:
+        if call.is_alive:
+            groups.setdefault(_signature(call, len(function.inputs), constants), []).append(call)
+    generic = FunctionProto()
+    generic.CopyFrom(original)
+    copies: list[Scope] = []
+    for group in groups.values():
+        # Only a call in a function that nothing calls can still hold a reference.
+        is_bound = not group[0].has_reference
+        proto = graph.proto.functions.add() if copies else original
+        proto.CopyFrom(bound_copy(generic, group[0].attributes) if is_bound else generic)
+        if copies:
+            set_text(proto, "name", [_free_name(function_id(generic), taken)])
+        graph.functions[function_id(proto)] = copy = index_function(proto, graph)
+        copies.append(copy)
+        if is_bound:
+            _describe_parameters(copy, group, constants)
+        for call in group:
+            _redirect(call, text(proto.name), is_bound)
+    return copies
+
+
+def _signature(call: Node, parameter_count: int, constants: bool) -> Hashable:
+    if call.has_reference:
+        return None
+    arguments: list[Hashable] = []
+    for value in map(call.input, range(parameter_count)):
+        array = _small_constant(value) if constants else None
+        contents = None if array is None else (array.shape, array.tobytes())
+        arguments.append(value and (without_shapes(value.type).key, value.rank, contents))
+    attributes = sorted(attribute.SerializeToString() for attribute in call.attributes.values())
+    return tuple(arguments), tuple(attributes)
+
+
+def _small_constant(value: Value | None) -> Array | None:
+    array = read_constant(value, _MOST_ARGUMENT_ELEMENTS)
+    return None if array is None or array.dtype == object else array
+
+
+def _free_name(key: FunctionId, taken: dict[tuple[str, str], int]) -> str:
+    domain, stem, _ = key
+    name = stem
+    while (domain, name) in taken:
+        taken[domain, stem] += 1
+        name = f"{stem}_{taken[domain, stem]}"
+    taken[domain, name] = 0
+    return name
+
+
+def _describe_parameters(function: Scope, calls: list[Node], constants: bool) -> None:
+    for index, parameter in enumerate(function.inputs):
+        if calls[0].input(index) is None:
+            for reader in list(parameter.readers):
+                edit.set_inputs(reader, [None if v is parameter else v for v in reader.inputs])
+            continue
+        parameter.type = _common_type([call.operand(index).type for call in calls])
+        if constants:
+            parameter.known = _small_constant(calls[0].operand(index))
+
+
+def _common_type(types: list[ValueType]) -> ValueType:
+    """Of types that share an element type and a rank."""
+    first = types[0]
+    if first is UNKNOWN or first.shape is None:
+        return without_shapes(first)
+    by_axis = zip(*(known.shape or () for known in types), strict=True)
+    return tensor_type(first.element, tuple(s[0] if len(set(s)) == 1 else None for s in by_axis))
+
+
+def _redirect(call: Node, name: str, is_bound: bool) -> None:
+    if call.op != name:
+        edit.set_op(call, name)
+    if not is_bound:
+        return
+    for body in call.bodies:  # they now live in the function
+        for inner in body.nodes():
+            edit.remove_node(inner)
+    call.bodies = ()
+    for attribute in list(call.attributes):
+        edit.set_attribute(call, attribute, None)
