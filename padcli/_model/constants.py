@@ -7,7 +7,7 @@ import math
 import numpy as np
 from onnx import SparseTensorProto, TensorProto
 
-from padcli._elements import Array
+from padcli._elements import ELEMENT_TYPES, Array
 from padcli._model.graph import Value
 from padcli._model.tensors import from_array, sparse_to_array, to_array
 from padcli._model.types import UNKNOWN, ValueType, tensor_type
@@ -25,6 +25,13 @@ _SHORT_FORMS = {
 
 def stored_tensor(value: Value) -> TensorProto | SparseTensorProto | None:
     """The tensor of a Constant node, or of an initializer that the caller cannot override."""
+    tensor = _tensor_of(value)
+    holder = tensor.values if isinstance(tensor, SparseTensorProto) else tensor
+    # An element type from a newer ONNX is carried along, but cannot be read.
+    return tensor if holder is not None and holder.data_type in ELEMENT_TYPES else None
+
+
+def _tensor_of(value: Value) -> TensorProto | SparseTensorProto | None:
     node = value.producer
     if node is None:
         return None if value.is_input else value.initializer

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from onnx import ModelProto
@@ -10,19 +10,31 @@ from onnx import ModelProto
 from padcli._model.weights import Weights
 
 
-@dataclass
+@dataclass(frozen=True)
 class Model:
     proto: ModelProto  # the skeleton: large tensors are stubs into `weights`
-    weights: Weights = field(default_factory=Weights)
+    weights: Weights
+    as_loaded: bytes  # the skeleton before any edit
     path: Path | None = None
-    # Of the skeleton as it was read, if the file alone holds the model and can be copied as it is.
-    pristine_digest: bytes | None = None
+    is_binary_file: bool = False  # not text, and not a message handed to the API
 
     @property
     def label(self) -> str:
         return str(self.path) if self.path else "the model"
 
-    def copy(self) -> Model:
-        """A skeleton of its own, on the same weights."""
-        proto = ModelProto.FromString(self.proto.SerializeToString())
-        return Model(proto, self.weights, self.path, self.pristine_digest)
+    @property
+    def data_files(self) -> list[Path]:
+        return [path for path in self.weights.sources if path != self.path]
+
+    @property
+    def size(self) -> int:
+        """The bytes that the model took when it was loaded, weights included."""
+        return len(self.as_loaded) + sum(map(len, self.weights.blobs.values()))
+
+    def is_unchanged(self) -> bool:
+        return self.proto.SerializeToString() == self.as_loaded
+
+    def original(self) -> Model:
+        """The model as it was loaded, with a skeleton of its own."""
+        proto = ModelProto.FromString(self.as_loaded)
+        return Model(proto, self.weights, self.as_loaded, self.path, self.is_binary_file)

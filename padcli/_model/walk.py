@@ -4,7 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto
+from onnx import (
+    AttributeProto,
+    FunctionProto,
+    GraphProto,
+    ModelProto,
+    NodeProto,
+    SparseTensorProto,
+    TensorProto,
+)
+
+Held = tuple[TensorProto, NodeProto | SparseTensorProto | None]
 
 _HOLD_NO_MESSAGE = frozenset(
     {
@@ -39,8 +49,8 @@ def model_nodes(model: ModelProto) -> Iterator[NodeProto]:
         yield from nodes_in(function)
 
 
-def model_tensors(model: ModelProto) -> Iterator[tuple[TensorProto, NodeProto | None]]:
-    """Every tensor, with the node whose attribute holds it."""
+def model_tensors(model: ModelProto) -> Iterator[Held]:
+    """Every tensor, with the node or the sparse tensor that holds it."""
     yield from _graph_tensors(model.graph)
     for function in model.functions:
         yield from _attribute_tensors(function.attribute_proto, None)
@@ -51,19 +61,19 @@ def model_tensors(model: ModelProto) -> Iterator[tuple[TensorProto, NodeProto | 
         yield from _graph_tensors(training.algorithm)
 
 
-def _graph_tensors(graph: GraphProto) -> Iterator[tuple[TensorProto, NodeProto | None]]:
+def _graph_tensors(graph: GraphProto) -> Iterator[Held]:
     for node in graph.node:
         if attributes := node.attribute:
             yield from _attribute_tensors(attributes, node)
     for tensor in graph.initializer:
         yield tensor, None
     for sparse in graph.sparse_initializer:
-        yield from ((part, None) for part in (sparse.values, sparse.indices) if part.ByteSize())
+        yield from ((part, sparse) for part in (sparse.values, sparse.indices) if part.ByteSize())
 
 
 def _attribute_tensors(
     attributes: Iterable[AttributeProto], node: NodeProto | None
-) -> Iterator[tuple[TensorProto, NodeProto | None]]:
+) -> Iterator[Held]:
     for attribute in attributes:
         if attribute.type in _HOLD_NO_MESSAGE:
             continue
@@ -71,6 +81,8 @@ def _attribute_tensors(
             yield attribute.t, node
         yield from ((tensor, node) for tensor in attribute.tensors)
         for sparse in (attribute.sparse_tensor, *attribute.sparse_tensors):
-            yield from ((part, node) for part in (sparse.values, sparse.indices) if part.ByteSize())
+            yield from (
+                (part, sparse) for part in (sparse.values, sparse.indices) if part.ByteSize()
+            )
         for body in bodies_of(attribute):
             yield from _graph_tensors(body)

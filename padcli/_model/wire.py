@@ -15,15 +15,14 @@ _WINDOW = 1 << 16
 _LONGEST_HEADER = 20  # a tag and a length or value
 MAX_DEPTH = 100  # protobuf's own limit on nested messages
 
-# For each message that can lead to a tensor: field number -> the message it holds.
+# For each message that can lead to a dense tensor: field number -> the message it holds.
 _CHILDREN: dict[str, dict[int, str]] = {
     "model": {7: "graph", 20: "training", 25: "function"},
     "training": {1: "graph", 2: "graph"},
     "function": {7: "node", 11: "attribute"},
-    "graph": {1: "node", 5: "tensor", 15: "sparse"},
+    "graph": {1: "node", 5: "tensor"},
     "node": {5: "attribute"},
-    "attribute": {5: "tensor", 6: "graph", 10: "tensor", 11: "graph", 22: "sparse", 23: "sparse"},
-    "sparse": {1: "tensor", 2: "tensor"},
+    "attribute": {5: "tensor", 6: "graph", 10: "tensor", 11: "graph"},
 }
 
 
@@ -81,6 +80,8 @@ def fields(read: Read, start: int, end: int, least: int = 0) -> Iterator[Field]:
         try:
             tag, at = (window[at], at + 1) if window[at] < 0x80 else _read_varint(window, at, 5)
             kind, length = tag & 7, 0
+            if tag < 8 and not open_groups:  # or a file of zeros would be walked byte by byte
+                raise FramingError("a field has the number 0")
             if kind == LENGTH_DELIMITED:
                 short = window[at] < 0x80
                 length, at = (window[at], at + 1) if short else _read_varint(window, at, 10)
