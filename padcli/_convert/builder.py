@@ -85,7 +85,7 @@ class Builder:
     know of other steps. Constants are final already, and are not listed there.
     """
 
-    __slots__ = ("_after", "added", "conversion", "node", "opset", "target")
+    __slots__ = ("_after", "added", "conversion", "has_edited", "node", "opset", "target")
 
     def __init__(self, conversion: Conversion, node: Node, opset: int) -> None:
         self.conversion = conversion
@@ -93,6 +93,7 @@ class Builder:
         self.opset = opset  # an adapter may move it, to write in another opset from then on
         self.target = conversion.target
         self.added: list[Node] = []
+        self.has_edited = False
         self._after: Node | None = None
 
     def add(
@@ -118,6 +119,7 @@ class Builder:
         if after:
             self._after = node
         self.added.append(node)
+        self.has_edited = True
         if self.conversion.is_typed:
             refine_types(node)
         return node
@@ -148,12 +150,16 @@ class Builder:
         element = TensorProto.FLOAT if fits else TensorProto.DOUBLE
         return self.cast_like(self.scalar(number, element), like)
 
-    def cast_like(self, value: Value, like: Value, into: Value | None = None) -> Value:
+    def require_element(self, like: Value) -> None:
+        """Refuse unless the element type is known, or CastLike can supply it."""
         if not like.element and self.target < 15:
             raise CannotConvertError(
                 "the element type of its data is unknown",
                 "use --opset 15 or higher, or declare the type in value_info",
             )
+
+    def cast_like(self, value: Value, like: Value, into: Value | None = None) -> Value:
+        self.require_element(like)
         opset = self.opset
         self.opset = max(opset, 6 if like.element else 15)
         if like.element:
@@ -164,21 +170,31 @@ class Builder:
         return result
 
     def set_inputs(self, *inputs: Value | None) -> None:
+        before = self.node.inputs
         edit.set_inputs(self.node, inputs)
+        self.has_edited |= self.node.inputs != before
 
     def set_outputs(self, *outputs: Value | None) -> None:
+        before = self.node.outputs
         edit.set_outputs(self.node, outputs)
+        self.has_edited |= self.node.outputs != before
 
     def set(self, **attributes: Any) -> None:
         """Set attributes of the node. None deletes one."""
         for name, value in attributes.items():
+            self.has_edited |= value is not None or name in self.node.attributes
             edit.set_attribute(self.node, name, value)
 
     def take(self, name: str, default: Any = None) -> Any:
         """Delete an attribute of the node, and return its value."""
         value = self.node.get(name, default)
-        edit.set_attribute(self.node, name, None)
+        self.set(**{name: None})
         return value
+
+    def rename(self, op: str) -> None:
+        """Make the node another operator, with the same inputs and attributes."""
+        edit.set_op(self.node, op)
+        self.has_edited = True
 
     def become(self, op: str, *inputs: Value | None, **attributes: Any) -> None:
         """Turn the node into another, at `opset`, with these inputs and attributes only.
@@ -195,7 +211,7 @@ class Builder:
                 edit.remove_node(inner)
         self.set(**dict.fromkeys(node.attributes))
         self.set(**{attribute.name: attribute for attribute in made})
-        edit.set_op(node, op)
+        self.rename(op)
         edit.set_inputs(node, inputs)
         node.opset, node.bodies = self.opset, ()
         if any(isinstance(value, GraphProto) for value in attributes.values()):

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from onnx import FunctionProto, ModelProto
+from onnx import FunctionProto, GraphProto, ModelProto
 
 from padcli._model.index import imported_opsets
 from padcli._model.text import is_default_domain
-from padcli._model.walk import nodes_in
+from padcli._model.walk import bodies_of, nodes_in
 
 
 def default_opset(model: ModelProto) -> int | None:
@@ -39,9 +39,17 @@ def _update_import(owner: ModelProto | FunctionProto, opset: int) -> bool:
 def set_ir_version(model: ModelProto, version: int) -> None:
     """Call it after the commit. It does not take a model back to IR 3."""
     if model.ir_version < 4 <= version:
-        # IR 3 lists its weights as inputs. From IR 4 that would let a caller override them.
-        weights = {tensor.name for tensor in model.graph.initializer}
-        kept = [entry for entry in model.graph.input if entry.name not in weights]
-        del model.graph.input[:]
-        model.graph.input.extend(kept)
+        _unlist_weights(model.graph)
+        for node in list(nodes_in(model.graph)):
+            for attribute in node.attribute:
+                for body in bodies_of(attribute):
+                    _unlist_weights(body)
     model.ir_version = version
+
+
+def _unlist_weights(graph: GraphProto) -> None:
+    """IR 3 lists its weights as inputs. From IR 4 that would let a caller override them."""
+    weights = {tensor.name for tensor in graph.initializer}
+    kept = [entry for entry in graph.input if entry.name not in weights]
+    del graph.input[:]
+    graph.input.extend(kept)

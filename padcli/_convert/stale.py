@@ -1,0 +1,60 @@
+"""Forget the declared sizes that follow from a value whose inferred shape has changed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from onnx import GraphProto
+
+from padcli._model.graph import Graph, Node, Scope, Value
+
+
+def spread_staleness(graph: Graph) -> None:
+    """Mark all that derives from a stale value, through bodies and calls, for `commit`."""
+    nodes = list(graph.all_nodes())
+    pending = [value for node in nodes for value in node.outputs if value and value.is_stale]
+    if not pending:
+        return
+    returned_as = _returned_as(nodes)
+    seen: set[Node] = set()
+    while pending:
+        value = pending.pop()
+        derived = list(returned_as.get(value, ()))
+        for reader in value.readers:
+            if reader not in seen:
+                seen.add(reader)
+                derived.extend(_derived(reader))
+        for other in derived:
+            if not other.is_stale:
+                other.is_stale = True
+                pending.append(other)
+
+
+def _returned_as(nodes: Iterable[Node]) -> dict[Value, list[Value]]:
+    """For an output of a body or a function, the outputs of the nodes that hand it on."""
+    links: dict[Value, list[Value]] = {}
+    for node in nodes:
+        callee = node.callee
+        for scope in (callee,) if callee else node.bodies:
+            # Counted from the end, because the body of a Loop returns its condition first.
+            skipped = len(scope.outputs) - len(node.outputs) if node.standard_op == "Loop" else 0
+            for inner, outer in zip(scope.outputs[max(skipped, 0) :], node.outputs, strict=False):
+                if outer is not None:
+                    links.setdefault(inner, []).append(outer)
+    return links
+
+
+def _derived(reader: Node) -> Iterator[Value]:
+    yield from filter(None, reader.outputs)
+    callee = reader.callee
+    for scope in (callee,) if callee else reader.bodies:
+        _clear_input_sizes(scope)
+        yield from scope.inputs
+
+
+def _clear_input_sizes(body: Scope) -> None:
+    if isinstance(body.proto, GraphProto):
+        for info in body.proto.input:
+            for dim in info.type.tensor_type.shape.dim:
+                if dim.HasField("dim_value"):
+                    dim.ClearField("dim_value")

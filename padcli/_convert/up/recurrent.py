@@ -1,0 +1,97 @@
+"""RNN, GRU, LSTM and Scan."""
+
+from __future__ import annotations
+
+import numpy as np
+from onnx import GraphProto, NodeProto, TensorProto
+
+from padcli._convert.builder import Builder
+from padcli._convert.up.flattening import declare
+from padcli._convert.up.registry import adapter, require_target
+from padcli._model.attributes import make_attribute
+from padcli._model.commit import commit_scope
+from padcli._model.graph import Node, Value
+from padcli._model.shapes import type_sources
+from padcli._model.text import set_text
+from padcli._model.types import tensor_type
+
+_INT64_MAX = 2**63 - 1
+
+
+@adapter("GRU", to=3)
+def gru_1_3(b: Builder, node: Node) -> None:
+    """Corrects the misspelt direction `foward`."""
+    if node.get("direction") == "foward":
+        b.set(direction="forward")
+
+
+@adapter("GRU LSTM RNN", to=7)
+def output_sequence_to_7(b: Builder, node: Node) -> None:
+    """Drops `output_sequence`."""
+    b.set(output_sequence=None)
+
+
+@adapter("Scan", to=9, needs_types=True)
+def scan_8_9(b: Builder, node: Node) -> None:
+    """An outer Scan runs over the batch. `sequence_lens` needs opset 10."""
+    lengths, operands = node.input(0), [value for value in node.inputs[1:] if value]
+    state_count = len(operands) - node.get("num_scan_inputs")
+    results = [
+        tensor_type(inner.element or (outer.element if outer else 0))
+        for inner, outer in zip(node.bodies[0].outputs, node.outputs, strict=False)
+    ]
+    if lengths is not None:
+        require_target(b, 10, "its sequence_lens needs a Slice with run-time bounds")
+    scanned = [*operands, lengths] if lengths else operands
+    body = _body_for_one_row(b, node, scanned, len(operands), [known.element for known in results])
+    b.become("Scan", *scanned, body=body, num_scan_inputs=len(scanned))
+    if lengths is not None:
+        type_sources(node.bodies[0])
+        inner = next(node.bodies[0].nodes())
+        for value, known in zip(node.bodies[0].outputs, results, strict=True):
+            value.type = known
+        _scan_prefix(b.inside(inner), node.bodies[0].inputs[-1], state_count)
+
+
+def _body_for_one_row(
+    b: Builder, node: Node, scanned: list[Value], operand_count: int, result_elements: list[int]
+) -> GraphProto:
+    """A graph that holds one Scan, with the original body, which is at the target already."""
+    commit_scope(node.bodies[0])
+    graph, body = b.conversion.graph, GraphProto(name="scan_one_row")
+    rows = [graph.new_name(f"{value.name}_row") for value in scanned]
+    results = [graph.new_name("row_result") for _ in result_elements]
+    for name, value in zip(rows, scanned, strict=True):
+        declare(body.input.add(), name, value.element)
+    for name, element in zip(results, result_elements, strict=True):
+        declare(body.output.add(), name, element)
+    scan = NodeProto(op_type="Scan")
+    set_text(scan, "input", rows[:operand_count])
+    set_text(scan, "output", results)
+    for name, attribute in node.attributes.items():
+        renamed = "scan_input_directions" if name == "directions" else name
+        scan.attribute.append(make_attribute(renamed, attribute))
+    body.node.append(scan)
+    return body
+
+
+def _scan_prefix(b: Builder, length: Value, state_count: int) -> None:
+    """Scan only the first `length` steps, and fill the scan outputs up with zeros."""
+    scan, zero, one = b.node, b.ints([0]), b.ints([1])
+    b.opset = 10
+    end = b.add("Reshape", length, one)
+    sequences = [value for value in scan.inputs[state_count:] if value]
+    missing = b.add("Sub", b.add("Slice", b.add("Shape", sequences[0]), zero, one), end)
+    b.set_inputs(*scan.inputs[:state_count], *(b.add("Slice", s, zero, end) for s in sequences))
+    for output in filter(None, scan.outputs[state_count:]):
+        b.require_element(output)
+    for index in range(state_count, len(scan.outputs)):
+        steps, result = b.divert(index)
+        steps.type = result.type
+        step_shape = b.add("Slice", b.add("Shape", steps), one, b.ints([_INT64_MAX]))
+        if steps.element == TensorProto.STRING:
+            filler = b.constant(np.array("", object))
+        else:
+            filler = b.scalar_like(0.0, steps)
+        padding = b.add("Expand", filler, b.add("Concat", missing, step_shape, axis=0))
+        b.add("Concat", steps, padding, axis=0, into=result)

@@ -1,0 +1,250 @@
+"""Take a model to a later opset, one step of the table at a time."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import NamedTuple
+
+from onnx import ModelProto
+
+from padcli._convert import table
+from padcli._convert.builder import Builder, Conversion, refine_types
+from padcli._convert.imports import default_opset, set_default_opset, set_ir_version
+from padcli._convert.kernels import find_unrunnable
+from padcli._convert.refusals import CannotConvertError, Findings, summary
+from padcli._convert.specialise import has_default_body, type_and_specialise
+from padcli._convert.stale import spread_staleness
+from padcli._convert.up import adapters_between
+from padcli._model.attributes import UnboundAttributeError
+from padcli._model.commit import commit
+from padcli._model.functions import callers_first, calls_in, reachable_roots
+from padcli._model.graph import FunctionId, Graph, Node, Scope
+from padcli._model.index import function_id, index_model
+from padcli._model.text import is_default_domain, text
+from padcli._model.walk import nodes_in
+from padcli._model.weights import Weights
+from padcli.errors import RefusedError, UsageError
+from padcli.reports import ConvertReport, NodeGroup
+
+_FIRST_OPSET_WITH_FULL_INFERENCE = 7
+
+
+class Blocker(NamedTuple):
+    op: str
+    label: str
+    reason: str
+    hint: str | None
+    opset: int  # the first one that the node does not reach
+    root: Scope
+
+
+def upgrade_graph(graph: Graph, target: int) -> ConvertReport:
+    """Rewrite `graph.proto` for `target`, or refuse with every node that stands in the way."""
+    graph = _with_implied_opset(graph)
+    model = graph.proto
+    source, source_ir = default_opset(model), model.ir_version
+    if source is not None and target < source:
+        raise UsageError(
+            f"the model is at opset {source}, above {target}; use `padcli downgrade` to lower it"
+        )
+    table.check_covered(target)
+    if source == target or (source is None and not _standard_ops(graph.roots)):
+        return ConvertReport(source, source, source_ir, source_ir)
+
+    original = _copy(model)
+    attempt = _Attempt(graph, target)
+    if attempt.blockers:
+        raise _refusal(original, graph.weights, attempt)
+    unrunnable = find_unrunnable(_standard_ops(list(reachable_roots(graph))), target)
+    spread_staleness(graph)
+    commit(graph)
+    for index in reversed(range(len(model.functions))):
+        if function_id(model.functions[index]) in attempt.dropped:
+            del model.functions[index]
+    set_default_opset(model, target)
+    set_ir_version(model, max(source_ir, table.least_ir_version(target)))
+    counts = sorted(attempt.rewrites.items())
+    rewrites = {f"{step.op} {step.old} to {step.new}": count for step, count in counts}
+    dropped = tuple(
+        f"function {name} was removed: nothing calls it, and it cannot be upgraded"
+        for _, name, _ in attempt.dropped
+    )
+    warnings = attempt.conversion.warnings.sentences() + dropped
+    return ConvertReport(
+        source, target, source_ir, model.ir_version, rewrites, warnings, unrunnable
+    )
+
+
+def highest_opset(graph: Graph) -> tuple[int, tuple[NodeGroup, ...]]:
+    """The highest target that works, and the nodes that block the next one. Spoils the graph."""
+    graph = _with_implied_opset(graph)
+    source, newest = default_opset(graph.proto), table.newest_target()
+    if source is not None and source >= newest:
+        return source, ()
+    original = _copy(graph.proto)
+    highest, blockers = _search_down(original, graph.weights, _Attempt(graph, newest))
+    return highest, _grouped([blocker for blocker in blockers if blocker.opset <= highest + 1])
+
+
+class _Attempt:
+    """One pass over the index, towards one target. It commits nothing."""
+
+    def __init__(self, graph: Graph, target: int) -> None:
+        self.graph = graph
+        self.target = target
+        self.blockers: list[Blocker] = []
+        self.rewrites: Counter[table.Step] = Counter()
+        is_typed = any(map(has_default_body, graph.functions.values())) or any(
+            map(self._depends_on_facts, graph.all_nodes())
+        )
+        if is_typed:
+            type_and_specialise(graph, self._depends_on_facts)
+        self.conversion = Conversion(graph, target, is_typed=is_typed)
+        for root in graph.roots:
+            self._convert_scope(root)
+        self.dropped = self._forgive_uncalled_functions()
+        self._check_training_graphs()
+
+    def _depends_on_facts(self, node: Node) -> bool:
+        adapters = adapters_between(node.op, node.opset, self.target)
+        if not adapters or not node.standard_op:
+            return False
+        return any(adapter.needs_types for adapter in adapters) or node.has_reference
+
+    def _convert_scope(self, scope: Scope) -> None:
+        for node in list(scope.nodes()):
+            for body in node.bodies:
+                self._convert_scope(body)
+            if not node.standard_op:
+                continue
+            was_opaque = node.opset < _FIRST_OPSET_WITH_FULL_INFERENCE
+            self._convert_or_block(node)
+            if was_opaque and self.conversion.is_typed:
+                refine_types(node)
+
+    def _convert_or_block(self, node: Node) -> None:
+        op, source = node.op, node.opset
+        if reason := _why_not_in_table(op, source, self.target):
+            self.blockers.append(Blocker(op, node.label, reason, None, source + 1, node.scope.root))
+            return
+        if adapters_between(op, source, self.target):
+            label = node.label
+            while adapters := adapters_between(node.op, node.opset, self.target):
+                step = adapters[0].step
+                try:
+                    self.rewrites.update([step] if self._take_step(node) else [])
+                except CannotConvertError as error:
+                    blocker = Blocker(
+                        op, label, error.reason, error.hint, step.new, node.scope.root
+                    )
+                    self.blockers.append(blocker)
+                    return
+        node.opset = self.target
+
+    def _take_step(self, node: Node) -> bool:
+        """Run the node's next adapter, and take what it adds to the target. True if it edited."""
+        adapter = adapters_between(node.op, node.opset, self.target)[0]
+        builder = Builder(self.conversion, node, adapter.step.new)
+        try:
+            adapter.rewrite(builder, node)
+        except UnboundAttributeError as error:
+            raise CannotConvertError(f"no call gives its attribute {error} a value") from None
+        node.opset = max(node.opset, adapter.step.new)
+        for added in builder.added:
+            while adapters_between(added.op, added.opset, self.target):
+                self._take_step(added)
+        return builder.has_edited
+
+    def _forgive_uncalled_functions(self) -> dict[FunctionId, None]:
+        """Such a function cannot be specialised, and cannot change a result either, so it goes."""
+        graph = self.graph
+        dropped: dict[FunctionId, None] = {}
+        if not self.blockers:
+            return dropped
+        reachable = reachable_roots(graph)
+        blocked = {blocker.root for blocker in self.blockers} - reachable
+        self.blockers = [blocker for blocker in self.blockers if blocker.root in reachable]
+        for key in reversed(callers_first(graph)):
+            function = graph.functions[key]
+            if function in blocked or any(c.function_id in dropped for c in calls_in(function)):
+                dropped[key] = None
+        for key in dropped:
+            del graph.functions[key]
+        return dropped
+
+    def _check_training_graphs(self) -> None:
+        """They share the model's imports but are not indexed, so they must need no work."""
+        main = self.graph.main
+        source = main.opsets.get("", 0)
+        for training in self.graph.proto.training_info:
+            for node in (*nodes_in(training.initialization), *nodes_in(training.algorithm)):
+                op = text(node.op_type)
+                adapters = adapters_between(op, source, self.target)
+                if adapters and is_default_domain(node.domain):
+                    label = f"training_info > {text(node.name or next(iter(node.output), op))}"
+                    reason, hint = "padcli does not rewrite training graphs", "remove training_info"
+                    self.blockers.append(
+                        Blocker(op, label, reason, hint, adapters[0].step.new, main)
+                    )
+
+
+def _why_not_in_table(op: str, source: int, target: int) -> str | None:
+    version = table.version_at(op, source)
+    if version is None:
+        if source < 1:
+            return "the model imports no opset for it"
+        return f"ONNX has no such operator at opset {source}"
+    if source > target and version != table.version_at(op, target):
+        return f"its function imports opset {source}, which is above the target"
+    return None
+
+
+def _refusal(original: ModelProto, weights: Weights, failed: _Attempt) -> RefusedError:
+    groups = _grouped(failed.blockers)
+    highest, _ = _search_down(original, weights, failed)
+    message = f"cannot upgrade to opset {failed.target}: {summary(groups)}"
+    return RefusedError(message, groups, highest or None)
+
+
+def _search_down(
+    original: ModelProto, weights: Weights, attempt: _Attempt
+) -> tuple[int, list[Blocker]]:
+    """The highest target that works, up to the attempt's, and what blocked the last one tried.
+
+    Each candidate is really tried, because some rewrites exist only for a high target.
+    """
+    source = default_opset(original) or 0
+    blockers: list[Blocker] = []
+    while attempt.blockers:
+        blockers = attempt.blockers
+        candidate = min(attempt.target, *(blocker.opset for blocker in blockers)) - 1
+        if candidate <= source:
+            return source, blockers
+        attempt = _Attempt(index_model(_copy(original), weights), candidate)
+    return attempt.target, blockers
+
+
+def _grouped(blockers: list[Blocker]) -> tuple[NodeGroup, ...]:
+    findings = Findings()
+    for blocker in blockers:
+        findings.add(blocker.op, blocker.label, blocker.reason, blocker.hint)
+    return findings.groups()
+
+
+def _standard_ops(roots: list[Scope]) -> set[str]:
+    return {node.standard_op for root in roots for node in root.all_nodes()} - {""}
+
+
+def _with_implied_opset(graph: Graph) -> Graph:
+    """Before IR 3 there were no imports, and every model was at opset 1."""
+    if not 0 < graph.proto.ir_version < 3 or graph.proto.opset_import:
+        return graph
+    graph.proto.opset_import.add(domain="", version=1)
+    graph.proto.ir_version = 3
+    return index_model(graph.proto, graph.weights)
+
+
+def _copy(model: ModelProto) -> ModelProto:
+    copy = ModelProto()
+    copy.CopyFrom(model)
+    return copy
