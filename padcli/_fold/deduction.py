@@ -1,0 +1,102 @@
+"""Work out the contents of small values, without editing the graph."""
+
+from __future__ import annotations
+
+import contextlib
+
+from padcli._elements import Array, element_of
+from padcli._fold.entries import follow_entries, follow_shape, follow_size
+from padcli._fold.evaluators import (
+    DEFAULT_MAX_GROWTH,
+    EVALUATION_ERRORS,
+    EVALUATORS,
+    evaluate,
+    held_bytes,
+    operands_of,
+)
+from padcli._fold.refine import RULES, refine_shape
+from padcli._model.constants import read_constant
+from padcli._model.graph import Node, Value
+from padcli._model.types import tensor_type
+from padcli.ops._call import TooLargeError, fits_an_array
+
+SMALL = 1024  # elements; larger values are computed only when a fold needs them
+_SMALL_BYTES = 16 * SMALL
+_READS_SHAPE = {"Shape": follow_shape, "Size": follow_size}
+DEDUCIBLE = frozenset({*EVALUATORS, *RULES, *_READS_SHAPE})
+
+
+def deduce(node: Node) -> None:
+    """Set `known`, or a better type, on outputs that small constants and proven shapes decide.
+
+    Pass it as `then` to `infer_scope`. An invalid node or an undefined result stays unknown.
+    """
+    if node.op in DEDUCIBLE and is_plain(node):
+        deduce_within(node, DEFAULT_MAX_GROWTH)
+
+
+def is_plain(node: Node) -> bool:
+    """Whether the node is a standard operator that means the same on every run of its scope."""
+    if not node.standard_op or not node.inputs or not node.outputs or node.outputs[0] is None:
+        return False
+    return node.inputs[0] is not None and not (node.scope.in_function and node.has_reference)
+
+
+def deduce_within(node: Node, max_growth: int) -> None:
+    """`deduce` for a plain node of a DEDUCIBLE operator."""
+    op = node.op
+    if op in _READS_SHAPE:
+        _READS_SHAPE[op](node)
+        return
+    if op in EVALUATORS:
+        try:
+            if (arrays := _small_operands(node)) is None:
+                follow_entries(node)
+            else:
+                _evaluate_small(node, arrays, max_growth)
+                return
+        except EVALUATION_ERRORS:
+            pass  # reported if a fold turns out to need the node
+    if op in RULES and len(node.inputs) > (op != "ConstantOfShape"):
+        with contextlib.suppress(*EVALUATION_ERRORS):
+            refine_shape(node)
+
+
+def small_constant(value: Value | None) -> Array | None:
+    if value is None:
+        return None
+    if value.known is None:
+        producer = value.producer
+        if producer is not None and producer.op != "Constant":
+            return None
+        shape = value.shape
+        if shape is None or not fits_an_array([size or 0 for size in shape]):
+            return None
+    return read_constant(value, SMALL)
+
+
+def _small_operands(node: Node) -> list[Array | None] | None:
+    arrays = []
+    for value in operands_of(node):
+        array = small_constant(value)
+        if array is None and value is not None:
+            return None
+        arrays.append(array)
+    return arrays
+
+
+def _evaluate_small(node: Node, arrays: list[Array | None], max_growth: int) -> None:
+    room = _SMALL_BYTES
+    if max_growth < room:
+        room = min(room, max_growth + sum(held_bytes(v) for v in set(operands_of(node)) if v))
+    results = evaluate(node, arrays, room)
+    if any(result.size > SMALL for result in results):
+        raise TooLargeError(room)
+    for value, result in zip(node.outputs, results, strict=True):
+        if value is not None:
+            set_known(value, result)
+
+
+def set_known(value: Value, array: Array) -> None:
+    value.known = array
+    value.type = tensor_type(element_of(array.dtype).code, array.shape)
