@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from padcli._elements import Array, element_named
+from padcli._elements import Array, ElementType, element_named
 from padcli.errors import UndefinedResultError
 from padcli.ops._cast_rules import (
     NO_INTEGER,
@@ -20,6 +20,7 @@ from padcli.ops._cast_rules import (
     convert_with_hazards,
     integer_range,
     storage_dtype,
+    stored_values,
 )
 
 Kernel = Callable[[Array, Array], None]
@@ -36,6 +37,8 @@ def choose_kernel(conversion: Conversion) -> Kernel:
         return _native
     if (source, target) == (_BFLOAT16, _FLOAT):
         return _bfloat16_to_float
+    if source.bits < 8 and not from_narrow_float and target.bits >= 8 and not to_narrow_float:
+        return functools.partial(_from_sub_byte, source)
     if from_narrow_float or source.bits < 8 or (source.bits <= 16 and to_narrow_float):
         return _table_kernel(conversion)
     if to_narrow_float:
@@ -62,6 +65,10 @@ def _rounding_kernel(conversion: Conversion) -> Kernel:
 
 def _native(values: Array, out: Array) -> None:
     out[...] = values
+
+
+def _from_sub_byte(source: ElementType, codes: Array, out: Array) -> None:
+    out[...] = stored_values(codes, source)
 
 
 def _low_bits(mask: np.uint8, values: Array, out: Array) -> None:

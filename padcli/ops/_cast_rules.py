@@ -57,10 +57,14 @@ def stored_values(stored: Array, element: ElementType) -> Array:
     if element.kind == "float" and element.bits < 32:
         return _floats.decode(stored, element.name)
     if element.bits < 8:
-        spare_bits = 8 - element.bits
-        at_the_top = stored << np.uint8(spare_bits)
-        values: Array = at_the_top.view(np.int8 if element.kind == "int" else np.uint8)
-        return values >> spare_bits
+        values: Array = stored & np.uint8((1 << element.bits) - 1)
+        if element.kind == "uint":
+            return values
+        # Flipping the sign bit and then subtracting it extends the sign.
+        sign_bit = np.uint8(1 << (element.bits - 1))
+        values ^= sign_bit
+        values -= sign_bit
+        return values.view(np.int8)
     return stored
 
 

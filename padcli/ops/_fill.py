@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from padcli._elements import Array, ElementType, element_of
+from padcli._elements import Array, ElementType, element_named, element_of
 from padcli.errors import InvalidOperationError
 from padcli.ops._cast import cast
 from padcli.ops._cast_rules import integer_range
 from padcli.ops._operands import as_tensor
 
 Fill = Array | np.generic | bool | int | float | complex | str
+
+_DOUBLE = element_named("double")
 
 
 def default_fill(dtype: np.dtype[Any]) -> Array:
@@ -21,19 +23,21 @@ def default_fill(dtype: np.dtype[Any]) -> Array:
 
 def as_fill(fill: Fill, element: ElementType) -> Array:
     """A NumPy value keeps its type, for the caller to check; a Python one takes the data's."""
-    if isinstance(fill, np.ndarray | np.generic):
+    if isinstance(fill, (np.ndarray, np.generic)):
         return as_tensor(fill)
     if isinstance(fill, str):
         return np.array(fill, object)
-    if not isinstance(fill, int | float | complex):
+    if not isinstance(fill, (int, float, complex)):
         return as_tensor(np.array(fill))
     if element.kind == "complex":
         return np.array(fill, element.dtype_name)
     if not _is_value_of(fill, element):
         raise InvalidOperationError(f"the fill {fill!r} is not a value of type {element.name}")
+    if element.name == "double" or (element.in_numpy and element.kind != "float"):
+        return np.array(fill, element.dtype_name)
     is_64_bit_integer = isinstance(fill, int) and -(2**63) <= fill < 2**64
     number = np.array(fill, None if is_64_bit_integer else np.float64)
-    return cast(number, element.code, portable=False)
+    return cast(number, element, portable=False)
 
 
 def check_fill_type(fill: ElementType, data: ElementType) -> None:
@@ -45,10 +49,11 @@ def check_fill_type(fill: ElementType, data: ElementType) -> None:
 
 def attribute_fill(value: Fill, element: ElementType) -> Array:
     """Before opset 11 the fill is an attribute, and so a float32 whatever the data's type."""
-    number = as_fill(value, element_of(np.dtype(np.float64)))
+    number = as_fill(value, _DOUBLE)
     if element_of(number.dtype).kind != "float":
         return number
-    return cast(cast(number, "float"), element.code)
+    single = cast(number, "float")
+    return single if element.name == "float" else cast(single, element)
 
 
 def _is_value_of(number: complex, element: ElementType) -> bool:

@@ -13,6 +13,9 @@ from padcli.ops._cast import TypeLike, resolve_type
 from padcli.ops._fill import Fill, as_fill, check_fill_type
 from padcli.ops._operands import Integers, Shape, as_codes, as_shape, as_tensor, integer_list
 
+# Up to this size, writing the middle twice is cheaper than finding each border.
+_FILL_ALL_BYTES = 1 << 16
+
 
 def general_pad(
     data: Array, fill: Fill, low: Integers, high: Integers, interior: Integers
@@ -99,27 +102,22 @@ def place(
     if not result.size:
         return result
     codes, fill = as_codes(result), as_codes(fill)
-    kept, begins, steps = [], [], []
+    kept, landing = [], []
     for axis, size in enumerate(data.shape):
-        step = interior[axis] + 1 if interior else 1
-        first = max(0, -(low[axis] // step))
-        stop = min(size, -((low[axis] - shape[axis]) // step))
+        step, origin = interior[axis] + 1 if interior else 1, low[axis]
+        first = 0 if origin >= 0 else -(origin // step)
+        stop = min(size, -((origin - shape[axis]) // step))
         if first >= stop:
             copy_into(codes, fill)
             return result
         kept.append(slice(first, stop))
-        begins.append(low[axis] + first * step)
-        steps.append(step)
+        landing.append(slice(origin + first * step, origin + stop * step, step))
     core = window(as_codes(data), kept)
-    if interior and any(interior):
-        landing = [
-            slice(begin, begin + count * step, step)
-            for begin, count, step in zip(begins, core.shape, steps, strict=True)
-        ]
+    if result.nbytes <= _FILL_ALL_BYTES or (interior and any(interior)):
         copy_into(codes, fill)
-        copy_into(codes[tuple(landing)], core)
+        copy_into(window(codes, landing), core)
     else:
-        surround(codes, core, begins, "constant", fill)
+        surround(codes, core, [span.start for span in landing], "constant", fill)
     return result
 
 

@@ -44,7 +44,7 @@ def as_tensor(operand: object) -> Array:
 
 def as_codes(array: Array) -> Array:
     """View the types of ml_dtypes as unsigned integers, which NumPy moves much faster."""
-    if element_of(array.dtype).in_numpy:
+    if array.itemsize > 2 or element_of(array.dtype).in_numpy:
         return array
     return array.view(np.uint8 if array.itemsize == 1 else np.uint16)
 
@@ -57,7 +57,9 @@ def integer_list(values: Integers, what: str, types: Sequence[str] | None = None
         name = element_of(values.dtype).name
         if types and name not in types:
             raise InvalidOperationError(f"{what} must be {' or '.join(types)}, not {name}")
-        values = values.tolist()
+        if values.dtype.kind in "iu":
+            integers: list[int] = values.tolist()
+            return integers
     try:
         return [operator.index(value) for value in values]
     except TypeError:

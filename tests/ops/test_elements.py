@@ -1,0 +1,53 @@
+import numpy as np
+import onnx
+import pytest
+
+from padcli._elements import (
+    ELEMENT_TYPES,
+    dtype_of,
+    element_name,
+    element_named,
+    element_of,
+    pack,
+    stored_size,
+    unpack,
+)
+from padcli.errors import UsageError
+from tests.ops.oracles import tensor
+
+STORED = [row for row in ELEMENT_TYPES.values() if row.bits]
+
+
+def test_codes_and_names_are_those_of_onnx():
+    for name, code in onnx.TensorProto.DataType.items():
+        if code in ELEMENT_TYPES:
+            assert element_name(code) == name.lower()
+            assert dtype_of(code) == onnx.helper.tensor_dtype_to_np_dtype(code)
+    for row in ELEMENT_TYPES.values():
+        assert element_of(dtype_of(row.code)) == element_named(row.name.upper()) == row
+
+
+def test_unknown_types():
+    assert element_name(99) == "type 99"
+    with pytest.raises(UsageError, match="no element type"):
+        element_of(np.dtype("datetime64[s]"))
+
+
+@pytest.mark.parametrize("row", STORED, ids=lambda row: row.name)
+@pytest.mark.parametrize("count", [0, 1, 2, 3, 4, 5, 67])
+def test_elements_fill_one_little_endian_number_from_its_low_bits(row, count):
+    random, width = np.random.default_rng(count), dtype_of(row.code).itemsize
+    codes = [int.from_bytes(random.bytes(width)) % (1 << row.bits) for _ in range(count)]
+    in_memory = b"".join(code.to_bytes(width, "little") for code in codes)
+    number = sum(code << (index * row.bits) for index, code in enumerate(codes))
+    raw = number.to_bytes(stored_size(row.code, count), "little")
+    assert bytes(pack(np.frombuffer(in_memory, dtype_of(row.code)))) == raw
+    unpacked = unpack(raw, row.code, (1, count))
+    assert (unpacked.dtype, unpacked.shape) == (dtype_of(row.code), (1, count))
+    assert unpacked.tobytes() == in_memory
+
+
+def test_pack_takes_any_layout():
+    assert bytes(pack(tensor([1, -2, 3], "int4"))) == b"\xe1\x03"
+    assert bytes(pack(np.array([[1, 2], [3, 4]], ">u2").T)) == b"\1\0\3\0\2\0\4\0"
+    assert bytes(pack(np.array(7, np.int16))) == b"\7\0"
