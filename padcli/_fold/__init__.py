@@ -2,5 +2,6 @@
 
 from padcli._fold.amounts import computed_pads
 from padcli._fold.deduction import deduce
+from padcli._fold.loop import fold_graph
 
-__all__ = ["computed_pads", "deduce"]
+__all__ = ["computed_pads", "deduce", "fold_graph"]

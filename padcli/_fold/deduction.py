@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+from typing import Any
 
 from padcli._elements import Array, element_of
 from padcli._fold.entries import follow_entries, follow_shape, follow_size
@@ -17,6 +19,7 @@ from padcli._fold.evaluators import (
 from padcli._fold.refine import RULES, refine_shape
 from padcli._model.constants import read_constant
 from padcli._model.graph import Node, Value
+from padcli._model.schemas import schema_at
 from padcli._model.types import tensor_type
 from padcli.ops._call import TooLargeError, fits_an_array
 
@@ -36,10 +39,21 @@ def deduce(node: Node) -> None:
 
 
 def is_plain(node: Node) -> bool:
-    """Whether the node is a standard operator that means the same on every run of its scope."""
+    """Whether the node is a standard operator, with only its own attributes and no references."""
     if not node.standard_op or not node.inputs or not node.outputs or node.outputs[0] is None:
         return False
-    return node.inputs[0] is not None and not (node.scope.in_function and node.has_reference)
+    kinds = _attribute_kinds(node.op, node.opset)
+    for name, attribute in node.attributes.items():
+        if kinds.get(name) != attribute.type or attribute.ref_attr_name:
+            return False
+    return node.inputs[0] is not None
+
+
+@functools.cache
+def _attribute_kinds(op: str, opset: int) -> dict[str, int]:
+    schema = schema_at("", op, opset)
+    formals: dict[str, Any] = dict(schema.attributes) if schema else {}
+    return {name: formal.type.value for name, formal in formals.items()}
 
 
 def deduce_within(node: Node, max_growth: int) -> None:

@@ -24,7 +24,7 @@ Types = tuple[ValueType, ...]
 
 _MOST_SHAPE_ELEMENTS = 256
 # Operators whose shape rule reads the contents of inputs, and the first input that it reads.
-_READS_CONTENTS = {
+FIRST_INPUT_READ = {
     **dict.fromkeys(("BlackmanWindow", "HammingWindow", "HannWindow", "MelWeightMatrix"), 0),
     **dict.fromkeys(("ConstantOfShape", "Range"), 0),
     **dict.fromkeys(("AffineGrid", "CenterCropPad", "Col2Im", "DFT", "Expand", "MaxUnpool"), 1),
@@ -122,7 +122,7 @@ def _either(one: ValueType, other: ValueType) -> ValueType:
 def _memoised(node: Node) -> Types:
     """Real models repeat the same few signatures, and onnx's inference is slow to call."""
     callee = node.callee
-    first_read = 0 if callee else _READS_CONTENTS.get(node.op)
+    first_read = 0 if callee else FIRST_INPUT_READ.get(node.op)
     contents: dict[int, Array] = {}
     if first_read is not None:
         for index in range(first_read, len(node.inputs)):

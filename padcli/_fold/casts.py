@@ -1,0 +1,79 @@
+"""Casts that change nothing, alone or in a chain."""
+
+from __future__ import annotations
+
+import functools
+
+from onnx import TensorProto
+
+from padcli._elements import ELEMENT_TYPES
+from padcli._fold.detours import Detours
+from padcli._fold.lossless import holds
+from padcli._fold.state import Fold
+from padcli._fold.validity import target_element
+from padcli._model.graph import Node, Value
+
+
+class Casts:
+    def __init__(self, fold: Fold) -> None:
+        self.fold = fold
+        self.detours = Detours(fold)
+        # For the output of a Cast: earlier values that hold exactly the same numbers, by type.
+        self._equals: dict[Value, dict[int, Value]] = {}
+
+    def rewrite(self, node: Node) -> bool:
+        """Simplify a valid Cast or CastLike. True if it is gone."""
+        fold, source, target = self.fold, node.operand(0), target_element(node)
+        if not source.element or not target:
+            return False
+        equals = {**self._equals.get(source, {}), source.element: source}
+        if _saturates_infinity(node, target):
+            equals = {element: v for element, v in equals.items() if not _has_infinity(element)}
+        if target in equals and fold.bypass(node, equals[target]):
+            is_no_op = equals[target] is source
+            fold.rewrites["No-op Cast dropped" if is_no_op else "Cast round trip dropped"] += 1
+            return True
+        is_widening = (source.element, target) == (TensorProto.INT32, TensorProto.INT64)
+        if is_widening and (wide := self.detours.widened(source, node)) and fold.bypass(node, wide):
+            fold.rewrites["Cast of sizes through int32 dropped"] += 1
+            return True
+        self._equals[node.output] = {e: value for e, value in equals.items() if holds(target, e)}
+        while (earlier := self._before_needless_step(node, target)) is not None:
+            if not fold.read_instead(node, earlier):
+                break
+            fold.rewrites["Cast into Cast"] += 1
+        return False
+
+    def _before_needless_step(self, node: Node, target: int) -> Value | None:
+        middle = node.operand(0)
+        step = middle.producer
+        if middle not in self._equals or step is None or step.op not in ("Cast", "CastLike"):
+            return None
+        first = step.operand(0)
+        if middle.element == TensorProto.INT32 and self.detours.holds_sizes(first):
+            return first if _is_ordinary(target) else None
+        return first if _can_skip(first.element, middle.element, target) else None
+
+
+def _saturates_infinity(node: Node, target: int) -> bool:
+    """Of the types that `saturate` applies to, only e5m2 has an infinity to lose."""
+    return target == TensorProto.FLOAT8E5M2 and bool(node.get("saturate", 1))
+
+
+def _has_infinity(element: int) -> bool:
+    return holds(element, TensorProto.FLOAT8E5M2)
+
+
+def _is_ordinary(element: int) -> bool:
+    """A number or bool whose casts have no attributes and no quirks."""
+    return element <= TensorProto.BFLOAT16 and holds(element, element)
+
+
+@functools.cache
+def _can_skip(first: int, middle: int, last: int) -> bool:
+    """Whether first → last gives what first → middle → last does."""
+    if not (all(map(_is_ordinary, (first, middle, last))) and holds(middle, first)):
+        return False
+    # A value that does not fit an integer type wraps, but from a float it is undefined.
+    is_from_float = ELEMENT_TYPES[middle].kind == "float"
+    return not is_from_float or ELEMENT_TYPES[last].kind in ("float", "bool") or holds(last, first)

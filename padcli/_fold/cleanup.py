@@ -1,0 +1,85 @@
+"""Tidy up after the rewrites, and nothing else: code that was dead before stays."""
+
+from __future__ import annotations
+
+from onnx import GraphProto
+
+from padcli._fold.state import TARGETS, Fold
+from padcli._model import edit
+from padcli._model.graph import Node, Scope, Value
+from padcli._model.text import text
+from padcli._model.types import ValueType, type_from_proto
+
+
+def sweep(fold: Fold) -> None:
+    """Remove what has lost its last reader."""
+    released = fold.released
+    while released:
+        value = released.pop()
+        if value.readers or value.keeps_name or value.is_input:
+            continue
+        node = value.producer
+        if node is None:
+            if value.initializer is not None:
+                edit.remove_initializer(value)
+        elif node.is_alive and _is_removable(node):
+            if node.op in TARGETS:
+                fold.rewrites[f"Unused {TARGETS[node.op]} dropped"] += 1
+            fold.remove(node)
+
+
+def _is_removable(node: Node) -> bool:
+    """An operator of another domain may do more than compute its outputs."""
+    if node.domain or any(value and value.is_used for value in node.outputs):
+        return False
+    return not any(inner.domain for body in node.bodies for inner in body.all_nodes())
+
+
+def remove_links(fold: Fold) -> None:
+    """Where an Identity only keeps an output's name, let the node before it write that name."""
+    for link in fold.links:
+        if not link.is_alive:
+            continue
+        source, output = link.operand(0), link.output
+        producer = source.producer
+        if producer is None or source.scope is not link.scope or source.keeps_name:
+            continue
+        if fold.is_name_reused(output):
+            continue
+        edit.remove_node(link)
+        edit.redirect_readers(source, output)
+        edit.set_outputs(producer, [output if v is source else v for v in producer.outputs])
+
+
+def mark_contradicted_declarations(scope: Scope) -> int:
+    """Have `commit` drop declared shapes that the proven ones contradict; returns how many.
+
+    A stale shape does no harm while the amounts before it are computed. Once they are constant, or
+    a size is pinned, the checker and the runtime see the conflict.
+    """
+    infos = list(scope.proto.value_info)
+    if isinstance(scope.proto, GraphProto):
+        infos += scope.proto.output
+    count = 0
+    for info in infos:
+        value = scope.lookup(text(info.name))
+        if value is None or value.is_stale or value.shape is None or not _is_defined(value):
+            continue
+        if _contradicts(type_from_proto(info.type), value):
+            value.is_stale = True
+            count += 1
+    bodies = (body for node in scope.nodes() for body in node.bodies)
+    return count + sum(map(mark_contradicted_declarations, bodies))
+
+
+def _is_defined(value: Value) -> bool:
+    return value.producer is not None or value.initializer is not None or value.is_input
+
+
+def _contradicts(declared: ValueType, value: Value) -> bool:
+    if declared.shape is None or value.shape is None or declared.shape == value.shape:
+        return False
+    if len(declared.shape) != len(value.shape):
+        return True
+    pairs = zip(declared.shape, value.shape, strict=True)
+    return any(one is not None and other is not None and one != other for one, other in pairs)

@@ -1,0 +1,144 @@
+"""Say why each Pad, CenterCropPad and Cast is still there, and which flag would change that."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Iterator
+
+from padcli._elements import element_name
+from padcli._fold.amounts import amount_inputs
+from padcli._fold.causes import Cause, Causes
+from padcli._fold.deduction import is_plain
+from padcli._fold.state import TARGETS, Fold, Reason
+from padcli._fold.validity import target_element
+from padcli._model.constants import is_constant
+from padcli._model.graph import Node, Value
+from padcli.reports import NodeGroup
+
+Left = tuple[str, Reason, str]  # the operator, why it stays, and the node's label
+_MOST_NAMED = 4
+
+
+def explain(fold: Fold) -> Iterator[Left]:
+    explainer = _Explainer(fold)
+    for node in fold.root.all_nodes():
+        if node.op in TARGETS and node.standard_op:
+            yield node.op, explainer.reason(node), node.label
+
+
+def grouped(left: Iterable[Left]) -> tuple[NodeGroup, ...]:
+    """The largest group first."""
+    labels: dict[tuple[str, str, str | None], list[str]] = {}
+    growth: dict[tuple[str, str, str | None], int] = {}
+    for op, reason, label in left:
+        key = op, reason.text, reason.hint
+        labels.setdefault(key, []).append(label)
+        if reason.growth:
+            growth[key] = max(growth.get(key, 0), reason.growth)
+    groups = []
+    for key, nodes in labels.items():
+        hint = f"raise the cap with --max-growth {growth[key]}" if key in growth else key[2]
+        groups.append(NodeGroup(key[0], key[1], tuple(nodes), hint))
+    return tuple(sorted(groups, key=lambda group: -len(group.nodes)))
+
+
+class _Explainer:
+    def __init__(self, fold: Fold) -> None:
+        self.fold = fold
+
+    @functools.cached_property
+    def causes(self) -> Causes:
+        return Causes(self.fold.root)
+
+    def reason(self, node: Node) -> Reason:
+        family = TARGETS[node.op]
+        if family not in self.fold.ops:
+            return Reason(f"--ops leaves out {family}", f"add {family} to --ops")
+        if node in self.fold.reasons:
+            return self.fold.reasons[node]
+        if node.scope.in_function and node.has_reference:
+            return Reason("an attribute differs by call of its function")
+        if not is_plain(node):
+            return Reason("its attributes or inputs are not those of its opset")
+        if family != "Cast":
+            computed = [value for value in amount_inputs(node) if not is_constant(value)]
+            if computed:
+                return _depends("amounts depend on", self.causes.of(computed))
+        data = node.operand(0)
+        if data.is_input and data.initializer is not None:
+            return _depends("its data is", [Cause(data)])
+        if is_constant(data):
+            if family == "Cast":
+                return Reason("the type to convert to is unknown")
+            return Reason("its fill is computed at run time")
+        return self._cast_reason(node) if family == "Cast" else _RUN_TIME_DATA
+
+    def _cast_reason(self, node: Node) -> Reason:
+        data, target = node.operand(0), target_element(node)
+        if not data.element or not target:
+            return Reason("inference does not prove the types that it converts between")
+        # Tracing takes a pass over the graph, so only a value as small as a shape gets one.
+        if data.shape in ((), *((length,) for length in range(9))):
+            causes = self.causes.of([data])
+            if causes and all(_is_pinnable(cause) for cause in causes):
+                return _depends("its input depends on", causes)
+        return Reason(
+            f"it converts run-time data from {element_name(data.element)} to {element_name(target)}"
+        )
+
+
+_RUN_TIME_DATA = Reason("its data is computed at run time")
+
+
+def _is_pinnable(cause: Cause) -> bool:
+    return cause.axis is not None or cause.is_rank
+
+
+def _depends(start: str, causes: list[Cause]) -> Reason:
+    beyond_pins = [cause for cause in causes if not _is_pinnable(cause)]
+    if beyond_pins or not causes:
+        value = next((cause.value for cause in beyond_pins if cause.value), None)
+        if value is None:
+            unproven = "a size that inference does not prove" if causes else "a run-time value"
+            return Reason(f"{start} {unproven}")
+        if not value.scope.is_main:
+            return Reason(
+                f"{start} a parameter of its {'body' if value.scope.owner else 'function'}"
+            )
+        if value.initializer is not None:
+            return Reason(
+                f"{start} an initializer that the caller may override",
+                "take it out of the graph's inputs to make it constant",
+            )
+        return Reason(f"{start} the values of input {value.name}")
+    by_input: dict[Value, list[Cause]] = {}
+    for cause in causes[:_MOST_NAMED]:
+        assert cause.value is not None
+        by_input.setdefault(cause.value, []).append(cause)
+    named = " and ".join(_describe(value, group) for value, group in by_input.items())
+    flags = " ".join(flag for value, group in by_input.items() for flag in _flags(value, group))
+    more = len(causes) > _MOST_NAMED
+    hint = f"pin {'it' if len(causes) == 1 else 'them'} with {flags}{' ...' * more}"
+    return Reason(f"{start} {named}{', and more' * more}", hint)
+
+
+def _labels(value: Value, causes: list[Cause]) -> list[str | int]:
+    dims = value.type.dims or ()
+    axes = [cause.axis for cause in causes if cause.axis is not None]
+    return [size if isinstance(size := dims[axis], str) else axis for axis in axes]
+
+
+def _describe(value: Value, causes: list[Cause]) -> str:
+    labels = _labels(value, causes)
+    if not labels:
+        return f"the shape of input {value.name}"
+    listed = ", ".join(map(str, labels))
+    return f"dimension{'s' * (len(labels) > 1)} {listed} of input {value.name}"
+
+
+def _flags(value: Value, causes: list[Cause]) -> list[str]:
+    labels = _labels(value, causes)
+    if labels and all(isinstance(label, str) and label != "?" for label in labels):
+        return [f"--dim {label}=N" for label in labels]
+    sizes = ["N", "..."] if value.shape is None else ["N" if s is None else s for s in value.shape]
+    return [f"--input-shape {value.name}:{','.join(map(str, sizes))}"]

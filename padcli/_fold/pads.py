@@ -1,0 +1,133 @@
+"""Pads that change nothing, alone or in pairs."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from onnx import TensorProto
+
+from padcli import ops
+from padcli._elements import Array
+from padcli._fold.deduction import is_plain, small_constant
+from padcli._fold.state import Fold
+from padcli._model import edit
+from padcli._model.graph import Node
+from padcli._model.text import encoded
+
+ZERO = b""
+_LARGEST_AMOUNT = 2**62
+
+
+class Padding(NamedTuple):
+    """What a Pad does, with one amount for every axis."""
+
+    mode: str
+    begins: tuple[int, ...]
+    ends: tuple[int, ...]
+    fill: bytes | None  # its bits; ZERO for +0 in any type; None if only the runtime knows
+
+    @property
+    def amounts(self) -> tuple[int, ...]:
+        return self.begins + self.ends
+
+
+def _amounts_name(node: Node) -> str:
+    return "pads" if node.opset >= 2 else "paddings"
+
+
+def _given_amounts(node: Node) -> list[int] | None:
+    if node.opset < 11:
+        return list(node.get(_amounts_name(node), ()))
+    array = small_constant(node.input(1))
+    return None if array is None else list(array.tolist())
+
+
+def padding_of(fold: Fold, node: Node | None) -> Padding | None:
+    """None unless the node is a valid Pad with constant amounts and axes."""
+    if node is None or node.op != "Pad" or not is_plain(node) or node in fold.invalid:
+        return None
+    amounts, axes = _given_amounts(node), small_constant(node.input(3))
+    if amounts is None:
+        return None
+    rank = node.operand(0).rank if node.input(3) else len(amounts) // 2
+    if rank is None or (node.input(3) and axes is None):
+        return None
+    return Padding(node.get("mode", "constant"), *ops.expand_pads(amounts, rank, axes), _fill(node))
+
+
+def _fill(node: Node) -> bytes | None:
+    array: Array | None
+    if node.opset < 11:
+        array = np.array(node.get("value", 0), np.float32)
+    elif node.input(2) is None:
+        has_no_zero = node.operand(0).element == TensorProto.FLOAT8E8M0
+        return None if has_no_zero else ZERO
+    elif (array := small_constant(node.input(2))) is None:
+        return None
+    if array.dtype == object:
+        return encoded(array.item())
+    bits = array.tobytes()
+    return bits if any(bits) else ZERO
+
+
+def drop_needless_pad(fold: Fold, node: Node) -> bool:
+    amounts, data = _given_amounts(node), node.operand(0)
+    if amounts is None:
+        return False
+    if not any(amounts) and fold.bypass(node, data):
+        fold.rewrites["No-op Pad dropped"] += 1
+        return True
+    if data.producer is None or max(amounts, default=0) > 0:
+        return False
+    first, second = padding_of(fold, data.producer), padding_of(fold, node)
+    is_undone = first and second and first.amounts == tuple(-n for n in second.amounts)
+    if is_undone and fold.bypass(node, data.producer.operand(0)):
+        fold.rewrites["Pad and its crop dropped"] += 1
+        return True
+    return False
+
+
+def drop_needless_center_crop_pad(fold: Fold, node: Node) -> bool:
+    data, target = node.operand(0), small_constant(node.input(1))
+    if data.shape is None or target is None:
+        return False
+    is_same = ops.center_crop_pad_shape(data.shape, target, node.get("axes")) == data.shape
+    if is_same and fold.bypass(node, data):
+        fold.rewrites["No-op CenterCropPad dropped"] += 1
+        return True
+    return False
+
+
+def obstacle_to_pad(fold: Fold, first: Padding, reader: Node) -> str | None:
+    """Why the Pad `reader` cannot do the work of the one before it too."""
+    second = padding_of(fold, reader)
+    if second is None or len(first.amounts) != len(second.amounts):
+        return "the amounts of the Pad after it are not constant"
+    pairs = list(zip(first.amounts, second.amounts, strict=True))
+    if first.mode != second.mode:
+        return "the Pad after it has another mode"
+    if any(abs(one + other) > _LARGEST_AMOUNT for one, other in pairs):
+        return "its amounts are too large to add up"
+    if first.mode == "edge":
+        crops = min(first.amounts + second.amounts, default=0) < 0
+        return "edge Pads that crop do not add up" if crops else None
+    if first.mode != "constant":
+        return f"two {first.mode} Pads do not add up"
+    if first.fill is None or first.fill != second.fill:
+        return "the Pad after it has another fill"
+    if any(one < 0 < other for one, other in pairs):
+        return "the Pad after it pads a side that it crops"
+    return None
+
+
+def add_to_pad(fold: Fold, first: Padding, reader: Node) -> None:
+    second = padding_of(fold, reader)
+    assert second is not None
+    total = [one + other for one, other in zip(first.amounts, second.amounts, strict=True)]
+    if reader.opset < 11:
+        edit.set_attribute(reader, _amounts_name(reader), total)
+    else:
+        amounts = fold.new_constant(reader, f"{reader.output.name}_pads", np.array(total, np.int64))
+        fold.set_inputs(reader, [reader.operand(0), amounts, reader.input(2)])
+    fold.is_settled = False  # the sum may be a no-op, or fit into the next node

@@ -1,0 +1,143 @@
+"""What one fold keeps track of, and the few edits that every rewrite is made of."""
+
+from __future__ import annotations
+
+import collections
+import functools
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from onnx import TensorProto
+
+from padcli._elements import Array, element_name
+from padcli._model import edit
+from padcli._model.graph import Graph, Node, Scope, Value
+from padcli._model.index import values_read
+from padcli._model.schemas import schema_at
+from padcli._model.tensors import from_array
+from padcli._model.types import tensor_type
+
+# The operators that the fold is about, and the name that `--ops` knows each by.
+TARGETS = {"Pad": "Pad", "CenterCropPad": "CenterCropPad", "Cast": "Cast", "CastLike": "Cast"}
+
+
+class Reason(NamedTuple):
+    """Why a node stays."""
+
+    text: str
+    hint: str | None = None
+    growth: int = 0  # the cap that would let it fold
+
+
+class Fold:
+    """The fold of the main graph or of one function, with the bodies inside it."""
+
+    def __init__(
+        self, root: Scope, ops: Collection[str], max_growth: int, is_dry_run: bool
+    ) -> None:
+        self.root = root
+        self.graph: Graph = root.graph
+        self.ops = ops
+        self.max_growth = max_growth
+        self.is_dry_run = is_dry_run
+        self.rewrites: collections.Counter[str] = collections.Counter()
+        self.results: dict[Value, None] = {}  # the constants that the fold made
+        self.released: list[Value] = []  # these lost a reader, and may be dead
+        self.links: list[Node] = []  # the Identity nodes that the fold made
+        self.targets: list[Node] = []  # those that this round has left so far, in order
+        self.reasons: dict[Node, Reason] = {}
+        self.invalid: dict[Node, str] = {}  # in a branch or function, with the rule broken
+        self.is_settled = False  # whether another round would change nothing
+        self._inner_names: dict[Scope, set[str]] = {}
+
+    def remove(self, node: Node) -> None:
+        self.released.extend(values_read(node) if node.bodies else filter(None, node.inputs))
+        edit.remove_node(node)
+
+    def set_inputs(self, node: Node, inputs: Sequence[Value | None]) -> None:
+        self.released.extend(filter(None, node.inputs))
+        edit.set_inputs(node, inputs)
+
+    def read_instead(self, node: Node, source: Value) -> bool:
+        """Make `source` the first input, unless a body hides its name from the node."""
+        if not edit.can_see([node], source):
+            return False
+        self.set_inputs(node, [source, *node.inputs[1:]])
+        return True
+
+    def bypass(self, node: Node, source: Value) -> bool:
+        """Drop a node whose output equals `source`. An Identity stays if the name must."""
+        output = node.output
+        needs_link = output.keeps_name or not edit.can_see(output.readers, source)
+        if needs_link and not (
+            edit.can_see([node], source) and _can_produce("Identity", node.opset, source.element)
+        ):
+            return False
+        edit.redirect_readers(output, source)
+        if not needs_link:
+            self.remove(node)
+            self.released.append(source)
+            return True
+        self.set_inputs(node, [source])
+        for name in list(node.attributes):
+            edit.set_attribute(node, name, None)
+        edit.set_op(node, "Identity")
+        self.links.append(node)
+        return True
+
+    def can_store(self, node: Node, element: int) -> bool:
+        """Whether a constant of this type can take the node's place."""
+        if _can_produce("Constant", node.opset, element):
+            return True
+        if node.scope.in_function:
+            return False
+        return self.graph.proto.ir_version >= 4 or _can_produce("Identity", node.opset, element)
+
+    def store(self, node: Node, tensors: Sequence[TensorProto]) -> None:
+        """Replace the node by its results, for which `can_store` holds."""
+        self.remove(node)
+        for value, tensor in zip(node.outputs, tensors, strict=True):
+            if value is not None and value.is_used:
+                self._define(value, tensor, node)
+
+    def new_constant(self, reader: Node, stem: str, array: Array) -> Value:
+        value = edit.new_value(reader.scope, stem)
+        self._define(value, from_array(array), reader)
+        value.known = array
+        return value
+
+    def _define(self, value: Value, tensor: TensorProto, anchor: Node) -> None:
+        scope, element = value.scope, tensor.data_type
+        takes_initializers = not scope.in_function and (
+            scope.owner is None or self.graph.proto.ir_version >= 4
+        )
+        # An initializer is in force from the start of its graph, where a body may use its name.
+        # And some runtimes want a node behind every output.
+        is_plain = takes_initializers and not (value.is_output or self.is_name_reused(value))
+        if not is_plain and _can_produce("Constant", anchor.opset, element):
+            edit.insert_node(anchor, "Constant", [], [value], {"value": tensor})
+        elif takes_initializers:
+            edit.set_initializer(value, tensor)
+        else:  # a body in IR 3 borrows an initializer of the main graph
+            outer = edit.new_value(self.root, value.name)
+            edit.set_initializer(outer, tensor)
+            edit.insert_node(anchor, "Identity", [outer], [value])
+        if not is_plain:
+            value.type = tensor_type(element, tuple(tensor.dims))
+        self.results[value] = None
+
+    def is_name_reused(self, value: Value) -> bool:
+        """Whether a body inside the value's scope defines the same name."""
+        scope = value.scope
+        if scope not in self._inner_names:
+            bodies = (body for node in scope.all_nodes() for body in node.bodies)
+            self._inner_names[scope] = {name for body in bodies for name in body.values}
+        return value.name in self._inner_names[scope]
+
+
+@functools.cache
+def _can_produce(op: str, opset: int, element: int) -> bool:
+    """An unknown type passes: every type that has ever been left out is a known one."""
+    schema = schema_at("", op, opset)
+    types = schema.outputs[0].types if schema else ()
+    return not element or f"tensor({element_name(element)})" in types
