@@ -49,14 +49,14 @@ def cast_job(data: Array, target: str) -> Job:
     )
 
 
-def pad_job(images: Array, mode: str) -> Job:
+def pad_job(images: Array, mode: Any) -> Job:
     amounts = [0, BORDER, BORDER]
     return Job(
         f"Pad {mode}",
         images,
         helper.make_node("Pad", ["x", "pads"], ["y"], mode=mode),
         lambda: ops.pad(images, amounts * 2, mode=mode),
-        lambda: np.pad(images, [(amount, amount) for amount in amounts], mode),  # type: ignore[call-overload]
+        lambda: np.pad(images, [(amount, amount) for amount in amounts], mode),
     )
 
 
@@ -99,7 +99,7 @@ def runtime_call(job: Job, result: Array, arena: bool) -> Callable[[], Any]:
 
 def memory_of(value: Any, size: int) -> Array:
     """An OrtValue's bytes; its own `numpy()` does not know the narrow types."""
-    return np.frombuffer((ctypes.c_uint8 * size).from_address(value.data_ptr()), np.uint8)
+    return np.ctypeslib.as_array((ctypes.c_uint8 * size).from_address(value.data_ptr()))
 
 
 def best_time(call: Callable[[], Any], repeats: int, expected: Array | None = None) -> float:
@@ -111,10 +111,9 @@ def best_time(call: Callable[[], Any], repeats: int, expected: Array | None = No
         output = call()
         best = min(best, time.perf_counter() - start)
     if expected is not None:
-        is_array = isinstance(output, np.ndarray)
-        raw = np.asarray(pack(output)) if is_array else memory_of(output, expected.size)  # type: ignore[arg-type]
+        raw = pack(output) if isinstance(output, np.ndarray) else memory_of(output, expected.size)
         if not np.array_equal(raw, expected):
-            raise SystemExit("the contenders' outputs differ")
+            raise SystemExit(f"{type(output).__name__} output differs from padcli's")
     return best
 
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 import itertools
 import math
 import os
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -21,6 +22,9 @@ Block = tuple[slice, ...]
 COPY_BLOCK_BYTES = 1 << 21
 _BLOCKS_PER_TASK = 16  # so that two threads seldom fault in the same huge page
 _MOST_THREADS = 8  # memory bandwidth is used up by then
+_SCRATCH_FROM = 1 << 12  # elements; smaller temporaries are cheap to allocate
+
+_per_thread = threading.local()
 
 
 def allocate(shape: Sequence[int], dtype: np.dtype[Any]) -> Array:
@@ -28,6 +32,21 @@ def allocate(shape: Sequence[int], dtype: np.dtype[Any]) -> Array:
         return np.empty(shape, dtype)
     except (MemoryError, ValueError):
         raise UndefinedResultError("the result is too large to hold in memory") from None
+
+
+def scratch(purpose: str, dtype: type, size: int) -> Array:
+    """A temporary that is valid until this thread next asks for one for the same purpose.
+
+    The allocator gives block-sized memory back to the system when it is freed, and faulting it in
+    again for every block costs several times the work itself.
+    """
+    if size < _SCRATCH_FROM:
+        return np.empty(size, dtype)
+    buffers: dict[tuple[str, type], Array] = vars(_per_thread).setdefault("buffers", {})
+    key = purpose, dtype
+    if key not in buffers or buffers[key].size < size:
+        buffers[key] = np.empty(size, dtype)
+    return buffers[key][:size]
 
 
 def window(array: Array, slices: Sequence[slice]) -> Array:

@@ -24,7 +24,7 @@ from padcli.ops._operands import FLOAT8_TYPES, NARROW_TYPES_SINCE, as_tensor, ch
 
 TypeLike = int | str | ElementType | np.dtype[Any] | type
 
-BLOCK_ELEMENTS = 1 << 18
+BLOCK_ELEMENTS = 1 << 17
 
 _ROUND_MODES = ("up", "down", "nearest")
 _CAST_LIKE_TYPES_SINCE = {

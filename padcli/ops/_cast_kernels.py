@@ -13,6 +13,7 @@ import numpy as np
 
 from padcli._elements import Array, ElementType, element_named
 from padcli.errors import UndefinedResultError
+from padcli.ops._blocks import scratch
 from padcli.ops._cast_rules import (
     NO_INTEGER,
     Conversion,
@@ -93,16 +94,23 @@ def _table_kernel(conversion: Conversion) -> Kernel:
 
     def look_up(values: Array, out: Array) -> None:
         codes = values.view(index_type)
-        if hazards and has_hazard.take(codes).any():
+        if hazards and _take(has_hazard, codes, scratch("hazards", np.bool_, codes.size)).any():
             raise UndefinedResultError(next(why for mask, why in hazards if mask[codes].any()))
-        # No index is out of range; mode="wrap" only spares NumPy a buffered copy of the output.
         if can_pair and codes.size >= _PAIRS_FROM and codes.size % 2 == 0:
             pairs = pair_table()
-            pairs.take(codes.view(np.uint16), out=out.view(pairs.dtype), mode="wrap")
+            _take(pairs, codes.view(np.uint16), out.view(pairs.dtype))
         else:
-            table.take(codes, out=out, mode="wrap")
+            _take(table, codes, out)
 
     return look_up
+
+
+def _take(table: Array, codes: Array, out: Array) -> Array:
+    indices = scratch("indices", np.intp, codes.size)
+    indices[...] = codes
+    # No index is out of range; mode="wrap" only spares NumPy a buffered copy of the output.
+    table.take(indices, out=out, mode="wrap")
+    return out
 
 
 def _by_high_half(from_bfloat16: Kernel, values: Array, out: Array) -> None:
@@ -112,11 +120,13 @@ def _by_high_half(from_bfloat16: Kernel, values: Array, out: Array) -> None:
     cut value lies on the same side of each.
     """
     bits = values.view(np.uint32)
-    sticky = bits & np.uint32(0xFFFF)
+    sticky = np.bitwise_and(bits, np.uint32(0xFFFF), out=scratch("bits", np.uint32, bits.size))
     sticky += np.uint32(0xFFFF)  # carries into bit 16 unless the low half is zero
     sticky |= bits
     sticky >>= np.uint32(16)
-    from_bfloat16(sticky.astype(np.uint16), out)
+    codes = scratch("high halves", np.uint16, bits.size)
+    codes[...] = sticky
+    from_bfloat16(codes, out)
 
 
 def _by_way_of_float(conversion: Conversion, from_float: Kernel, values: Array, out: Array) -> None:
@@ -125,9 +135,11 @@ def _by_way_of_float(conversion: Conversion, from_float: Kernel, values: Array, 
     It can matter only when the first rounding lands on a tie or a limit of the target, and as
     float32 all of those end in twelve zero bits.
     """
-    singles = values.astype(np.float32)
+    singles = scratch("singles", np.float32, values.size)
+    singles[...] = values
     may_be_inexact = singles != values if values.dtype.kind == "f" else np.abs(singles) >= 2**24
-    on_a_limit = (singles.view(np.uint32) & np.uint32(0xFFF)) == 0
+    ends = scratch("bits", np.uint32, values.size)
+    on_a_limit = np.bitwise_and(singles.view(np.uint32), np.uint32(0xFFF), out=ends) == 0
     suspects = (may_be_inexact & on_a_limit).nonzero()[0]
     if not suspects.size:
         from_float(singles, out)
@@ -146,7 +158,7 @@ def _bfloat16_to_float(codes: Array, out: Array) -> None:
 def _float_to_bfloat16(conversion: Conversion, values: Array, out: Array) -> None:
     bits = values.view(np.uint32)
     # Add just under half a step, and one more if the kept part is odd: ties go to even.
-    rounded = bits >> np.uint32(16)
+    rounded = np.right_shift(bits, np.uint32(16), out=scratch("bits", np.uint32, bits.size))
     rounded &= np.uint32(1)
     rounded += bits
     rounded += np.uint32(0x7FFF)
@@ -170,9 +182,11 @@ def _float16_addends() -> Array:
 
 
 def _float_to_float16(conversion: Conversion, values: Array, out: Array) -> None:
-    sums = _float16_addends().take(values.view(np.uint32) >> np.uint32(23), mode="wrap")
+    bits = scratch("bits", np.uint32, values.size)
+    np.right_shift(values.view(np.uint32), np.uint32(23), out=bits)
+    sums = _take(_float16_addends(), bits, bits.view(np.float32))
     sums += values
-    out[...] = sums.view(np.uint32)
+    out[...] = bits
     _redo_where_nan(sums, values, out, conversion)
 
 

@@ -1,4 +1,5 @@
 import numpy as np
+import onnxruntime
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,6 +11,11 @@ from tests.ops.oracles import assert_same, dtype, every_code, run_node, seeded, 
 
 MODES = ["constant", "edge", "reflect", "wrap"]
 GRID = np.arange(6, dtype=np.float32).reshape(2, 3)
+
+needs_sound_wrap = pytest.mark.skipif(
+    tuple(map(int, onnxruntime.__version__.split(".")[:2])) < (1, 32),
+    reason="older onnxruntime returns stray memory when wrap goes round more than once",
+)
 
 
 @st.composite
@@ -25,7 +31,7 @@ def valid_pads(draw, mode):
     return np.arange(1, np.prod(shape) + 1, dtype=np.float32).reshape(shape), pairs
 
 
-@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("mode", [*MODES[:3], pytest.param("wrap", marks=needs_sound_wrap)])
 @seeded
 @given(st.data())
 def test_matches_the_runtime(mode, draw):
