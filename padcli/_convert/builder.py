@@ -9,7 +9,7 @@ import numpy as np
 from onnx import GraphProto, TensorProto
 
 from padcli._convert.refusals import CannotConvertError, Findings
-from padcli._elements import Array, dtype_of, element_name, element_of
+from padcli._elements import ELEMENT_TYPES, Array, dtype_of, element_name, element_of
 from padcli._model import edit
 from padcli._model.attributes import make_attribute
 from padcli._model.graph import Graph, Node, Scope, Value
@@ -138,6 +138,8 @@ class Builder:
 
     def scalar(self, number: float, element: int = TensorProto.FLOAT) -> Value:
         """A number beyond the range of a floating type becomes an infinity."""
+        if element not in ELEMENT_TYPES:
+            raise CannotConvertError(f"its data has the unknown element {element_name(element)}")
         with np.errstate(over="ignore"):
             return self.constant(np.array(number).astype(dtype_of(element)))
 

@@ -13,12 +13,14 @@ from onnx import AttributeProto, FunctionProto
 from padcli._convert.elements import infer_with_elements
 from padcli._elements import Array
 from padcli._model import edit
+from padcli._model.checks import _form_problem
 from padcli._model.constants import read_constant
 from padcli._model.functions import bound_copy, callers_first, calls_in
 from padcli._model.graph import FunctionId, Graph, Node, Scope, Value
 from padcli._model.index import function_id, index_function
 from padcli._model.text import set_text, text
 from padcli._model.types import UNKNOWN, ValueType, tensor_type, without_shapes
+from padcli.errors import BadModelError
 
 _MOST_ARGUMENT_ELEMENTS = 64
 
@@ -96,6 +98,7 @@ def _specialise(
         copies.append(copy)
         if is_bound:
             _describe_parameters(copy, group, constants)
+            _check_bound(copy, group[0])
         for call in group:
             _redirect(call, text(proto.name), is_bound)
     return copies
@@ -137,6 +140,13 @@ def _describe_parameters(function: Scope, calls: list[Node], constants: bool) ->
         parameter.type = _common_type([call.operand(index).type for call in calls])
         if constants:
             parameter.known = _small_constant(calls[0].operand(index))
+
+
+def _check_bound(function: Scope, call: Node) -> None:
+    """A call may leave out what a node requires, or give an attribute of another type."""
+    for node in function.all_nodes():
+        if problem := _form_problem(node):
+            raise BadModelError(f"as {call.label} calls it, {node.op} node {node.label} {problem}")
 
 
 def _common_type(types: list[ValueType]) -> ValueType:

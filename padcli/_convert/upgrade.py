@@ -20,8 +20,6 @@ from padcli._model.commit import commit
 from padcli._model.functions import callers_first, calls_in, reachable_roots
 from padcli._model.graph import FunctionId, Graph, Node, Scope
 from padcli._model.index import function_id, index_model
-from padcli._model.text import is_default_domain, text
-from padcli._model.walk import nodes_in
 from padcli._model.weights import Weights
 from padcli.errors import RefusedError, UsageError
 from padcli.reports import ConvertReport, NodeGroup
@@ -40,7 +38,6 @@ class Blocker(NamedTuple):
 
 def upgrade_graph(graph: Graph, target: int) -> ConvertReport:
     """Rewrite `graph.proto` for `target`, or refuse with every node that stands in the way."""
-    graph = _with_implied_opset(graph)
     model = graph.proto
     source, source_ir = default_opset(model), model.ir_version
     if source is not None and target < source:
@@ -48,7 +45,7 @@ def upgrade_graph(graph: Graph, target: int) -> ConvertReport:
             f"the model is at opset {source}, above {target}; use `padcli downgrade` to lower it"
         )
     table.check_covered(target)
-    if source == target or (source is None and not _standard_ops(graph.roots)):
+    if source == target or source is None:
         return ConvertReport(source, source, source_ir, source_ir)
 
     original = _copy(model)
@@ -77,10 +74,9 @@ def upgrade_graph(graph: Graph, target: int) -> ConvertReport:
 
 def highest_opset(graph: Graph) -> tuple[int, tuple[NodeGroup, ...]]:
     """The highest target that works, and the nodes that block the next one. Spoils the graph."""
-    graph = _with_implied_opset(graph)
     source, newest = default_opset(graph.proto), table.newest_target()
-    if source is not None and source >= newest:
-        return source, ()
+    if source is None or source >= newest:
+        return source or newest, ()
     original = _copy(graph.proto)
     highest, blockers = _search_down(original, graph.weights, _Attempt(graph, newest))
     return highest, _grouped([blocker for blocker in blockers if blocker.opset <= highest + 1])
@@ -103,7 +99,6 @@ class _Attempt:
         for root in graph.roots:
             self._convert_scope(root)
         self.dropped = self._forgive_uncalled_functions()
-        self._check_training_graphs()
 
     def _depends_on_facts(self, node: Node) -> bool:
         adapters = adapters_between(node.op, node.opset, self.target)
@@ -172,27 +167,10 @@ class _Attempt:
             del graph.functions[key]
         return dropped
 
-    def _check_training_graphs(self) -> None:
-        """They share the model's imports but are not indexed, so they must need no work."""
-        main = self.graph.main
-        source = main.opsets.get("", 0)
-        for training in self.graph.proto.training_info:
-            for node in (*nodes_in(training.initialization), *nodes_in(training.algorithm)):
-                op = text(node.op_type)
-                adapters = adapters_between(op, source, self.target)
-                if adapters and is_default_domain(node.domain):
-                    label = f"training_info > {text(node.name or next(iter(node.output), op))}"
-                    reason, hint = "padcli does not rewrite training graphs", "remove training_info"
-                    self.blockers.append(
-                        Blocker(op, label, reason, hint, adapters[0].step.new, main)
-                    )
-
 
 def _why_not_in_table(op: str, source: int, target: int) -> str | None:
     version = table.version_at(op, source)
     if version is None:
-        if source < 1:
-            return "the model imports no opset for it"
         return f"ONNX has no such operator at opset {source}"
     if source > target and version != table.version_at(op, target):
         return f"its function imports opset {source}, which is above the target"
@@ -203,7 +181,7 @@ def _refusal(original: ModelProto, weights: Weights, failed: _Attempt) -> Refuse
     groups = _grouped(failed.blockers)
     highest, _ = _search_down(original, weights, failed)
     message = f"cannot upgrade to opset {failed.target}: {summary(groups)}"
-    return RefusedError(message, groups, highest or None)
+    return RefusedError(message, groups, highest)
 
 
 def _search_down(
@@ -233,15 +211,6 @@ def _grouped(blockers: list[Blocker]) -> tuple[NodeGroup, ...]:
 
 def _standard_ops(roots: list[Scope]) -> set[str]:
     return {node.standard_op for root in roots for node in root.all_nodes()} - {""}
-
-
-def _with_implied_opset(graph: Graph) -> Graph:
-    """Before IR 3 there were no imports, and every model was at opset 1."""
-    if not 0 < graph.proto.ir_version < 3 or graph.proto.opset_import:
-        return graph
-    graph.proto.opset_import.add(domain="", version=1)
-    graph.proto.ir_version = 3
-    return index_model(graph.proto, graph.weights)
 
 
 def _copy(model: ModelProto) -> ModelProto:

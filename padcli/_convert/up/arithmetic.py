@@ -11,6 +11,7 @@ from padcli._convert.up.registry import adapter
 from padcli._elements import ELEMENT_TYPES
 from padcli._model.graph import Node, Value
 
+_MOST_AXES = 64
 _ELEMENT_BY_NAME = {row.name.upper(): code for code, row in ELEMENT_TYPES.items() if row.in_numpy}
 
 
@@ -36,9 +37,9 @@ def aligned(b: Builder, part: Value, whole: Value, axis: int) -> Value:
     if part.shape is not None and all(size == 1 for size in part.shape):
         return part
     span = -axis if axis < 0 else None if whole.rank is None else whole.rank - axis
+    if span is not None and not (part.rank or 0) <= span <= (whole.rank or _MOST_AXES):
+        raise CannotConvertError(f"its second input does not fit into the first at axis {axis}")
     if span is not None and part.rank is not None:
-        if span < part.rank:
-            raise CannotConvertError(f"its second input does not fit into the first at axis {axis}")
         return b.add("Unsqueeze", part, axes=range(part.rank, span)) if span > part.rank else part
     if span is None:
         spanned = b.add("Sub", b.add("Shape", b.add("Shape", whole)), b.ints([axis]))

@@ -33,4 +33,6 @@ def float_attribute_as_input(b: Builder, number: float, data: Value) -> Value:
 
 
 def _kind(value: Value) -> str | None:
-    return ELEMENT_TYPES[value.element].kind if value.element in ELEMENT_TYPES else None
+    """None for a narrow type too: no operator had one before the steps that ask."""
+    row = ELEMENT_TYPES.get(value.element)
+    return row.kind if row and row.in_numpy else None

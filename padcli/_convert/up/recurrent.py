@@ -6,6 +6,7 @@ import numpy as np
 from onnx import GraphProto, NodeProto, TensorProto
 
 from padcli._convert.builder import Builder
+from padcli._convert.refusals import CannotConvertError
 from padcli._convert.up.flattening import declare
 from padcli._convert.up.registry import adapter, require_target
 from padcli._model.attributes import make_attribute
@@ -36,6 +37,8 @@ def scan_8_9(b: Builder, node: Node) -> None:
     """An outer Scan runs over the batch. `sequence_lens` needs opset 10."""
     lengths, operands = node.input(0), [value for value in node.inputs[1:] if value]
     state_count = len(operands) - node.get("num_scan_inputs")
+    if not 0 <= state_count < len(operands):
+        raise CannotConvertError("its num_scan_inputs does not fit its inputs")
     results = [
         tensor_type(inner.element or (outer.element if outer else 0))
         for inner, outer in zip(node.bodies[0].outputs, node.outputs, strict=False)

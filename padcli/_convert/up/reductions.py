@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import numpy as np
 from onnx import TensorProto
 
 from padcli._convert.builder import Builder
 from padcli._convert.up.operands import holds_integers
 from padcli._convert.up.registry import adapter
+from padcli._elements import dtype_of
 from padcli._model.graph import Node
 
 
@@ -36,14 +38,17 @@ def reduce_log_sum_exp_18_28(b: Builder, node: Node) -> None:
     if not holds_integers(b, x):
         b.warn("from opset 28 ONNX Runtime overflows if the largest value is outside -745 to 709")
         return
-    # ONNX Runtime truncates each exp(x - max), so the sum counts the maxima. Comparing them as
-    # integers keeps values that a double would round.
-    noop = node.get("noop_with_empty_axes")
-    largest = b.add("ReduceMax", x, axes, keepdims=1, noop_with_empty_axes=noop)
-    terms = b.add("Cast", b.add("Equal", x, largest), to=TensorProto.DOUBLE)
+    # ONNX Runtime truncates each exp(x - max), so the sum counts the maxima. It then adds the
+    # logarithm in double, truncates again, and stops at the largest integer of the type.
+    noop, doubles = node.get("noop_with_empty_axes"), b.add("Cast", x, to=TensorProto.DOUBLE)
+    largest = b.add("ReduceMax", doubles, axes, keepdims=1, noop_with_empty_axes=noop)
+    terms = b.add("Floor", b.add("Exp", b.add("Sub", doubles, largest)))
     if not node.get("keepdims", 1):
-        largest = b.add("ReduceMax", x, axes, keepdims=0, noop_with_empty_axes=noop)
+        largest = b.add("ReduceMax", doubles, axes, keepdims=0, noop_with_empty_axes=noop)
     b.rename("ReduceLogSum")
     b.set_inputs(terms, axes)
     logarithm, result = b.divert()
-    b.add("Add", largest, b.add("Cast", logarithm, to=x.element), into=result)
+    total, dtype = b.add("Add", largest, logarithm), dtype_of(x.element)
+    limit = np.array(np.iinfo(dtype).max, dtype)
+    overflows = b.add("GreaterOrEqual", total, b.scalar(float(limit), TensorProto.DOUBLE))
+    b.add("Where", overflows, b.constant(limit), b.add("Cast", total, to=x.element), into=result)

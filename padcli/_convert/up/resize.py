@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from onnx import TensorProto
 
 from padcli._convert.builder import Builder
 from padcli._convert.refusals import CannotConvertError
@@ -41,7 +42,8 @@ def upsample_9_10(b: Builder, node: Node) -> None:
 @adapter("Resize", to=11, needs_types=True)
 def resize_10_11(b: Builder, node: Node) -> None:
     """Asks for the old coordinates. Mixed or run-time nearest scales become Gather nodes."""
-    scales = read_constant(node.operand(1), _MOST_AXES)
+    given = node.operand(1)
+    scales = read_constant(given, _MOST_AXES) if given.element == TensorProto.FLOAT else None
     if not _is_nearest(node):
         _write_version_11(b, node, None)
     elif scales is not None and (scales >= 1).all():
@@ -49,7 +51,7 @@ def resize_10_11(b: Builder, node: Node) -> None:
     elif scales is not None and (scales <= 1).all():
         _write_version_11(b, node, "ceil")
     else:
-        gather_nearest(b, node.operand(1), None, offset=0.0, rounding="by_direction")
+        gather_nearest(b, given, None, offset=0.0, rounding="by_direction")
 
 
 def _write_version_11(b: Builder, node: Node, nearest_mode: str | None) -> None:

@@ -1,0 +1,57 @@
+"""Write docs/operators.md from the table of steps and the adapters' docstrings.
+
+python scripts/operator_table.py
+"""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from padcli._convert.kernels import LAST_OPSET_WITH_KERNEL
+from padcli._convert.table import STEPS, VERSIONS
+from padcli._convert.up import ADAPTERS
+from padcli._convert.versions import NEWEST_OPSET, SUCCESSORS
+
+PAGE = Path(__file__).parent.parent / "docs" / "operators.md"
+
+_INTRODUCTION = f"""\
+# Operators
+
+<!-- Written by scripts/operator_table.py. Edit the code, then run that script. -->
+
+Every operator of the default domain, up to opset {NEWEST_OPSET}. A conversion refuses any other.
+
+- **Versions** are the opsets at which the operator changed. A version in bold takes a rewrite on
+  the way up; the other steps leave the node as it is.
+- **Upgrade** says what each rewrite does. [upgrade.md](upgrade.md) has the rules for whole models.
+
+| Operator | Versions | Upgrade |
+|---|---|---|
+"""
+
+
+def _versions(op: str) -> str:
+    rewritten = {step.new for step in STEPS[op] if step in ADAPTERS}
+    return ", ".join(f"**{v}**" if v in rewritten else str(v) for v in VERSIONS[op])
+
+
+def _upgrade(op: str) -> str:
+    notes = [
+        f"To {step.new}: {(ADAPTERS[step].rewrite.__doc__ or '').splitlines()[0]}"
+        for step in STEPS[op]
+        if step in ADAPTERS
+    ]
+    if op in SUCCESSORS:
+        notes.append(f"It does not exist from opset {VERSIONS[op][-1]}.")
+    if op in LAST_OPSET_WITH_KERNEL:
+        notes.append(f"ONNX Runtime runs it up to opset {LAST_OPSET_WITH_KERNEL[op]}.")
+    return "<br>".join(notes)
+
+
+def page() -> str:
+    rows = (f"| {op} | {_versions(op)} | {_upgrade(op)} |\n" for op in VERSIONS)
+    return _INTRODUCTION + "".join(rows)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8", newline="\n")

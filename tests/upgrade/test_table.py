@@ -1,0 +1,80 @@
+"""The closed table against the installed onnx, the adapters, the runtime and the manual."""
+
+import collections
+
+import onnx
+import pytest
+from onnx import defs
+
+from padcli._convert import table
+from padcli._convert.kernels import LAST_OPSET_WITH_KERNEL
+from padcli._convert.up import ADAPTERS
+from padcli._convert.versions import NEWEST_OPSET
+from scripts import operator_table
+from tests.support import ROOT
+from tests.upgrade.harness import model_at, refusal, with_report
+
+
+@pytest.mark.parametrize(
+    ("domain", "ours"), [("", table.VERSIONS), ("ai.onnx.ml", table.ML_VERSIONS)]
+)
+def test_table_lists_exactly_the_installed_versions(domain, ours):
+    """This fails with a newer onnx, until somebody has read its changes and extended the table."""
+    installed = collections.defaultdict(set)
+    for schema in defs.get_all_schemas_with_history():
+        if schema.domain == domain:
+            installed[schema.name].add(schema.since_version)
+    newest = defs.C.schema_version_map()[domain][1]
+    expected = {op: {v for v in versions if v <= newest} for op, versions in ours.items()}
+    assert installed == {op: versions for op, versions in expected.items() if versions}
+    assert defs.onnx_opset_version() <= NEWEST_OPSET
+
+
+def test_every_rewritten_step_has_an_adapter_and_no_other_does():
+    steps = [step for listed in table.STEPS.values() for step in listed]
+    assert {step for step in steps if step.kind != "harmless"} == set(ADAPTERS)
+
+
+def test_harmless_steps_take_no_attribute_away_and_demand_none():
+    for step in (step for listed in table.STEPS.values() for step in listed):
+        if step.kind == "harmless" and step.new <= table.newest_target():
+            old, new = (defs.get_schema(step.op, v).attributes for v in (step.old, step.new))
+            assert set(old) <= set(new), step
+            assert all(name in old for name in new if new[name].required), step
+
+
+def test_harmless_steps_take_no_type_away():
+    for step in (step for listed in table.STEPS.values() for step in listed):
+        if step.kind == "harmless" and step.new <= table.newest_target():
+            old, new = (defs.get_schema(step.op, v) for v in (step.old, step.new))
+            formals = zip(old.inputs, new.inputs, strict=False)
+            assert all(before.types <= after.types for before, after in formals), step
+
+
+def test_ir_versions_are_those_of_onnx():
+    for opset in range(7, table.newest_target() + 1):
+        imports = [onnx.helper.make_opsetid("", opset)]
+        assert table.least_ir_version(opset) == onnx.helper.find_min_ir_version_for(imports), opset
+
+
+def test_newer_onnx_changes_no_answer(monkeypatch):
+    model = model_at(11, "g (float[1] x) => (float y) { y = Squeeze<axes=[0]>(x) }")
+    expected = with_report(model, 18)
+    monkeypatch.setattr(defs, "onnx_opset_version", lambda: NEWEST_OPSET + 1)
+    assert with_report(model, 18) == expected
+    assert f"opset {NEWEST_OPSET + 1}" in str(refusal(model, NEWEST_OPSET + 1))
+
+
+def test_older_onnx_is_named(monkeypatch):
+    monkeypatch.setattr(defs, "onnx_opset_version", lambda: 20)
+    with pytest.raises(table.RefusedError, match="install a newer onnx"):
+        table.check_covered(21)
+
+
+def test_operators_without_a_kernel_exist():
+    assert all(table.version_at(op, last) for op, last in LAST_OPSET_WITH_KERNEL.items())
+
+
+def test_support_table_is_current():
+    written = (ROOT / "docs" / "operators.md").read_text(encoding="utf-8")
+    assert written == operator_table.page(), "run: python scripts/operator_table.py"
