@@ -1,11 +1,12 @@
-"""The errors that padcli raises. On the command line each is one message and exit 2."""
+"""The errors that padcli raises. On the command line they are exit 2, but for the last."""
 
 from __future__ import annotations
 
-from padcli.reports import NodeGroup
+from padcli.reports import ModelReport, NodeGroup
 
 __all__ = [
     "BadModelError",
+    "CheckFailedError",
     "FileError",
     "InvalidOperationError",
     "PadcliError",
@@ -55,3 +56,11 @@ class RefusedError(PadcliError):
         super().__init__(message)
         self.blockers = blockers
         self.nearest_opset = nearest_opset
+
+
+class CheckFailedError(PadcliError):
+    """The result differs from the original, or failed a gate, so it was not handed over."""
+
+    def __init__(self, message: str, report: ModelReport | None = None) -> None:
+        super().__init__(message)
+        self.report = report

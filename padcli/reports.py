@@ -3,6 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
 
 
 @dataclass(frozen=True)
@@ -39,3 +43,110 @@ class ConvertReport:
     rewrites: dict[str, int] = field(default_factory=dict)  # "Pad 2 to 11": 14
     warnings: tuple[str, ...] = ()
     unrunnable: Unrunnable | None = None
+
+
+@dataclass(frozen=True)
+class OutputComparison:
+    """The worst that one output did over all runs."""
+
+    name: str
+    type: str
+    verdict: Literal["identical", "close", "noisy", "differ"]
+    error: float | None  # largest difference over largest magnitude; None if not a number
+    limit: float  # what was allowed, with the noise allowance if one applied
+    noise: float | None = None  # the first model's own, if it was measured
+    detail: str | None = None
+
+
+@dataclass(frozen=True)
+class Divergence:
+    """Where a difference starts: the first value that differs though its sources agree."""
+
+    value: str
+    node_a: str
+    node_b: str
+    cause: str  # what differs about the nodes
+    detail: str  # the worst element, or the two shapes or types
+    error: float | None
+    histogram: dict[str, int]  # elements by their error
+    inputs: dict[str, str]  # of the run that showed it, each with its type and shape
+
+
+@dataclass(frozen=True)
+class VerifyReport:
+    verdict: Literal["pass", "differ", "inconclusive"]
+    reason: str
+    runs: int = 0
+    outputs: tuple[OutputComparison, ...] = ()
+    changed_nodes: int = 0
+    inner_values: int = 0  # compared besides the outputs
+    unchecked: tuple[NodeGroup, ...] = ()
+    divergence: Divergence | None = None
+    notes: tuple[str, ...] = ()
+    saved_inputs: str | None = None
+
+    @property
+    def exit_code(self) -> int:
+        return {"pass": 0, "differ": 1, "inconclusive": 3}[self.verdict]
+
+
+@dataclass(frozen=True)
+class FileInfo:
+    path: str
+    bytes: int
+    sha256: str | None  # None when no report file asked for it
+
+
+Status = Literal["ok", "differ", "gate_failed", "not_prepared", "refused", "inconclusive", "bug"]
+
+
+@dataclass(frozen=True)
+class ModelReport:
+    """What happened to one model in fold, upgrade, downgrade or prepare."""
+
+    input: str
+    status: Status
+    exit_code: int
+    output: str | None = None  # where the result is; None if it was not written
+    changed: bool = False
+    before: dict[str, int] = field(default_factory=dict)  # nodes by operator
+    after: dict[str, int] = field(default_factory=dict)
+    fold: FoldReport | None = None
+    convert: ConvertReport | None = None
+    verification: VerifyReport | None = None
+    gate_failures: tuple[NodeGroup, ...] = ()
+    error: str | None = None  # why there is no output
+    blockers: tuple[NodeGroup, ...] = ()
+    nearest_opset: int | None = None
+    warnings: tuple[str, ...] = ()
+    input_files: tuple[FileInfo, ...] = ()
+    output_files: tuple[FileInfo, ...] = ()
+    # The result itself, when the API was given no output path. Not part of the JSON.
+    model: ModelProto | None = field(default=None, repr=False, compare=False)
+
+
+@dataclass(frozen=True)
+class OpsetLimit:
+    """One end of the range of opsets that a model can reach."""
+
+    opset: int
+    blockers: tuple[NodeGroup, ...]  # of the next opset; none at the end of padcli's table
+
+
+@dataclass(frozen=True)
+class InspectReport:
+    input: str
+    ir_version: int
+    opsets: dict[str, int]
+    producer: str
+    inputs: dict[str, str]
+    outputs: dict[str, str]
+    operators: dict[str, int]
+    functions: int
+    weight_bytes: int
+    fold: FoldReport | None  # None if a fold would be refused
+    after_fold: dict[str, int]
+    lowest: OpsetLimit | None  # None without a default domain, or if it cannot be converted
+    highest: OpsetLimit | None
+    warnings: tuple[str, ...]
+    input_files: tuple[FileInfo, ...]

@@ -80,9 +80,9 @@ def _form_problem(node: Node) -> str | None:
         attribute = node.attributes.get(name)
         if attribute is None and formal_attribute.required:
             return f"lacks its attribute {name}"
-        if attribute is not None and attribute.type != int(formal_attribute.type):
-            wanted = AttributeProto.AttributeType.Name(int(formal_attribute.type)).lower()
-            return f"has an attribute {name} that is not of type {wanted}"
+        wanted = str(formal_attribute.type).rpartition(".")[2]
+        if attribute is not None and AttributeProto.AttributeType.Name(attribute.type) != wanted:
+            return f"has an attribute {name} that is not of type {wanted.lower()}"
     return None
 
 

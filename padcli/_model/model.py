@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from onnx import ModelProto
@@ -34,7 +34,10 @@ class Model:
     def is_unchanged(self) -> bool:
         return self.proto.SerializeToString() == self.as_loaded
 
+    def copy(self) -> Model:
+        """A skeleton of its own, on the same weights."""
+        return replace(self, proto=ModelProto.FromString(self.proto.SerializeToString()))
+
     def original(self) -> Model:
-        """The model as it was loaded, with a skeleton of its own."""
-        proto = ModelProto.FromString(self.as_loaded)
-        return Model(proto, self.weights, self.as_loaded, self.path, self.is_binary_file)
+        """A copy of the model as it was loaded."""
+        return replace(self, proto=ModelProto.FromString(self.as_loaded))

@@ -25,15 +25,15 @@ def describe_inputs(proto: ModelProto) -> str:
     return "the model takes " + (", ".join(described) or "no input") + ", ..." * (len(inputs) > 12)
 
 
-def unmatched_pins(proto: ModelProto, dims: Mapping[str, int], shapes: Shapes) -> list[str]:
+def unmatched_pins(proto: ModelProto, dims: Mapping[str, int], shapes: Shapes) -> dict[str, str]:
     """A message for each pin that names nothing in the model."""
     inputs = interface_inputs(proto)
     names = {text(info.name) for info in inputs}
     labels = {size for info in inputs for size in type_from_proto(info.type).dims or ()}
-    return [
-        *(f"--dim: no input has a dimension named {name}" for name in dims if name not in labels),
-        *(f"--input-shape: there is no input named {name}" for name in shapes if name not in names),
-    ]
+    return {
+        **{n: f"--dim: no input has a dimension named {n}" for n in dims if n not in labels},
+        **{n: f"--input-shape: there is no input named {n}" for n in shapes if n not in names},
+    }
 
 
 def apply_pins(proto: ModelProto, dims: Mapping[str, int], shapes: Shapes) -> dict[str, int]:

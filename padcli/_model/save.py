@@ -6,7 +6,7 @@ import contextlib
 import filecmp
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,13 +23,8 @@ from padcli._model.load import open_model
 from padcli._model.model import Model
 from padcli._model.splice import Advance, Pieces, write_pieces
 from padcli._model.text_forms import text_form_of
+from padcli._progress import Progress, no_progress
 from padcli.errors import PadcliError, UsageError
-
-Progress = Callable[[str, int, int], object]  # what is going on, how much is done, and of what
-
-
-def no_progress(stage: str, done: int, total: int) -> None:
-    pass
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,152 @@
+"""The Python API: the commands as functions that print nothing and read no settings file."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack
+
+from padcli._pipeline.job import FOLDED_OPS, MAX_GROWTH, Job, Pins
+from padcli.errors import CheckFailedError, UsageError
+from padcli.options import Gates, VerifyOptions
+from padcli.reports import InspectReport, ModelReport, VerifyReport
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+_Path: TypeAlias = "str | os.PathLike[str]"
+_Model: TypeAlias = "_Path | ModelProto"
+_Dims = Mapping[str, int]
+_Shapes = Mapping[str, Sequence[int | None]]
+
+
+class _Common(TypedDict, total=False):
+    dims: _Dims | None
+    input_shapes: _Shapes | None
+    verify: bool | VerifyOptions
+    external_data: bool | None
+    allow_inconclusive: bool
+
+
+def fold(
+    model: _Model,
+    output: _Path | None = None,
+    *,
+    ops: Sequence[str] = FOLDED_OPS,
+    max_growth: int = MAX_GROWTH,
+    **common: Unpack[_Common],
+) -> ModelReport:
+    """Fold Pad, CenterCropPad and Cast. Without `output`, the result is the report's `model`."""
+    return _run(model, output, common, command="fold", ops=_names(ops), max_growth=max_growth)
+
+
+def upgrade(
+    model: _Model, output: _Path | None = None, *, opset: int, **common: Unpack[_Common]
+) -> ModelReport:
+    """Rewrite a model for a newer opset."""
+    return _run(model, output, common, command="upgrade", opset=opset)
+
+
+def downgrade(
+    model: _Model,
+    output: _Path | None = None,
+    *,
+    opset: int | None = None,
+    ir_version: int | None = None,
+    **common: Unpack[_Common],
+) -> ModelReport:
+    """Rewrite a model for an older opset, a lower IR version, or both."""
+    return _run(model, output, common, command="downgrade", opset=opset, ir_version=ir_version)
+
+
+def prepare(
+    model: _Model,
+    output: _Path | None = None,
+    *,
+    opset: int | None = None,
+    ir_version: int | None = None,
+    ops: Sequence[str] = FOLDED_OPS,
+    max_growth: int = MAX_GROWTH,
+    gates: Gates | None = None,
+    check: bool = False,
+    **common: Unpack[_Common],
+) -> ModelReport:
+    """Fold, convert either way, apply the gates, and verify against the original."""
+    return _run(
+        model,
+        output,
+        common,
+        command="prepare",
+        opset=opset,
+        ir_version=ir_version,
+        ops=_names(ops),
+        max_growth=max_growth,
+        gates=gates or Gates(),
+        check=check,
+    )
+
+
+def verify(
+    a: _Model,
+    b: _Model,
+    options: VerifyOptions | None = None,
+    *,
+    dims: _Dims | None = None,
+    input_shapes: _Shapes | None = None,
+) -> VerifyReport:
+    """Compare two models. A difference is a verdict in the report, not an error."""
+    from padcli._pipeline.verifying import verify_pair
+
+    pins = _pins(dims, input_shapes)
+    return verify_pair(_source(a), _source(b), pins, options or VerifyOptions())[0]
+
+
+def inspect(
+    model: _Model, *, dims: _Dims | None = None, input_shapes: _Shapes | None = None
+) -> InspectReport:
+    """Describe a model, and what a fold or a conversion could do with it."""
+    from padcli._pipeline.inspecting import inspect_model
+
+    return inspect_model(_source(model), _pins(dims, input_shapes))
+
+
+def _run(model: _Model, output: _Path | None, common: _Common, **fields: Any) -> ModelReport:
+    from padcli._pipeline.run import run_job
+
+    if unknown := sorted(common.keys() - _Common.__optional_keys__):
+        raise TypeError(f"{fields['command']}() got an unexpected keyword argument '{unknown[0]}'")
+    checking = common.get("verify", True)
+    job = Job(
+        **fields,
+        pins=_pins(common.get("dims"), common.get("input_shapes"), fields["command"] != "prepare"),
+        verify=VerifyOptions() if checking is True else checking or None,
+        external_data=common.get("external_data"),
+        allow_inconclusive=common.get("allow_inconclusive", False),
+        hashes=True,
+    )
+    report = run_job(_source(model), None if output is None else Path(output), job)
+    if report.error:
+        reasons = [group.reason for group in report.gate_failures]
+        reasons += [report.verification.reason] if report.verification else []
+        raise CheckFailedError("; ".join([f"{report.input}: {report.error}", *reasons]), report)
+    return report
+
+
+def _names(ops: Sequence[str]) -> Sequence[str]:
+    return [ops] if isinstance(ops, str) else ops
+
+
+def _pins(dims: _Dims | None, shapes: _Shapes | None, must_match: bool = True) -> Pins:
+    dims, shapes = dims or {}, shapes or {}
+    return Pins(dims, shapes, frozenset({*dims, *shapes} if must_match else ()))
+
+
+def _source(model: _Model) -> Path | ModelProto:
+    from onnx import ModelProto
+
+    if isinstance(model, ModelProto):
+        return model
+    if isinstance(model, str | os.PathLike):
+        return Path(model)
+    raise UsageError(f"a model is a path or an onnx.ModelProto, not {type(model).__name__}")

@@ -1,0 +1,79 @@
+"""The commands, and what becomes of an error that reaches the top."""
+
+from __future__ import annotations
+
+import gc
+import sys
+from typing import Annotated
+
+import typer
+
+from padcli._cli import evaluate, inspecting, prepare, rewrite, verify
+from padcli._cli.failures import failure_report
+from padcli._cli.output import print_json, say
+from padcli._cli.render import show_failure
+from padcli._cli.startup import defer_onnx_package, prepare_process
+from padcli._version import VERSION
+
+app = typer.Typer(
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    no_args_is_help=True,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command("fold")(rewrite.fold)
+app.command("upgrade")(rewrite.upgrade)
+app.command("downgrade")(rewrite.downgrade)
+app.command("verify")(verify.verify)
+app.command("prepare")(prepare.prepare)
+app.command("inspect")(inspecting.inspect)
+app.add_typer(evaluate.app, name="eval")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        say(f"padcli {VERSION}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Fold Pad, CenterCropPad and Cast in ONNX models, change their opset, and verify the result.
+
+    \b
+    Examples:
+      padcli fold model.onnx
+      padcli upgrade model.onnx --opset 18
+      padcli verify a.onnx b.onnx
+      padcli prepare models/ --opset 17 --out-dir dist
+
+    \b
+    Exit codes:
+      0  done and verified      3  done, but verification was inconclusive
+      1  differ, or a gate      4  a bug in padcli
+      2  bad input, or no exact rewrite
+    """
+    if not {"-h", "--help"} & set(sys.argv):
+        defer_onnx_package()
+
+
+def run() -> None:
+    prepare_process()
+    arguments = sys.argv[1:]
+    try:
+        app(prog_name="padcli")
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except Exception as error:  # noqa: BLE001 (the last resort: one line, never a traceback)
+        report = failure_report("", error, verbose=bool({"-v", "--verbose"} & set(arguments)))
+        show_failure(report, verbose=False)
+        if "--json" in arguments:
+            print_json(arguments[0], {"error": report.error}, report.exit_code)
+        sys.exit(report.exit_code)
+    finally:
+        gc.freeze()  # or the interpreter's exit walks every object once more

@@ -1,0 +1,74 @@
+"""The inspect command."""
+
+from __future__ import annotations
+
+from padcli._cli.flags import PINS, Flags, takes
+from padcli._cli.jobs import default_model, pins_from, settings_for, values_for
+from padcli._cli.output import print_json, say, table, wrapped
+from padcli._cli.phrases import counted, size_text
+from padcli._cli.render import show_groups, show_limited, show_warnings
+from padcli._pipeline.job import FOLDED_OPS
+from padcli.reports import InspectReport, OpsetLimit
+
+
+@takes("model", *PINS)
+def inspect(flags: Flags) -> int:
+    """Show a model's interface, what would fold, and its opset range.
+
+    \b
+    Examples:
+      padcli inspect model.onnx
+      padcli inspect model.onnx --dim batch=1 --json
+    """
+    from padcli._pipeline.inspecting import inspect_model
+
+    model = flags["model"] or default_model(flags)
+    pins = pins_from(values_for(flags, settings_for(flags), model), flags)
+    report = inspect_model(model, pins, hashes=bool(flags["json"]))
+    if flags["json"]:
+        print_json("inspect", {"error": None, "model": report})
+    elif not flags["quiet"]:
+        _show(report, bool(flags["verbose"]))
+    show_warnings(report.warnings, bool(flags["verbose"]))
+    return 0
+
+
+def _show(report: InspectReport, verbose: bool) -> None:
+    say(wrapped(report.input), "bold")
+    opsets = ", ".join(f"{domain} {version}" for domain, version in report.opsets.items())
+    facts = [
+        ("opsets", opsets),
+        ("IR version", str(report.ir_version)),
+        ("producer", report.producer or "unknown"),
+        ("weights", size_text(report.weight_bytes)),
+    ]
+    if report.functions:
+        facts.append(("functions", str(report.functions)))
+    say(table(facts, "<<"))
+    for title, values in (("Inputs", report.inputs), ("Outputs", report.outputs)):
+        say(title, "bold")
+        show_limited([], list(values.items()), "<<", verbose)
+    say(f"Operators ({counted(sum(report.operators.values()), 'node')})", "bold")
+    by_count = sorted(report.operators.items(), key=lambda item: -item[1])
+    say(wrapped(", ".join(f"{op}:{count}" for op, count in by_count), "  ", ""))
+    if report.fold:
+        _show_fold(report, verbose)
+    if report.lowest and report.highest:
+        say(f"Can reach opsets {report.lowest.opset} to {report.highest.opset}", "bold")
+        _show_limit(report.lowest, -1, verbose)
+        _show_limit(report.highest, +1, verbose)
+
+
+def _show_fold(report: InspectReport, verbose: bool) -> None:
+    assert report.fold is not None
+    before, after = report.operators, report.after_fold
+    steps = [f"{op} {before[op]} -> {after.get(op, 0)}" for op in FOLDED_OPS if op in before]
+    steps.append(f"all nodes {sum(before.values()):,} -> {sum(after.values()):,}")
+    say(wrapped(f"A fold would give: {', '.join(steps)}"), "bold")
+    show_groups(report.fold.left, verbose, most=4)
+
+
+def _show_limit(limit: OpsetLimit, direction: int, verbose: bool) -> None:
+    if limit.blockers:
+        say(f"  Opset {limit.opset + direction} is blocked by")
+        show_groups(limit.blockers, verbose, most=3, indent="    ")

@@ -1,0 +1,95 @@
+"""Words for reports, shared by the terminal, JUnit, Markdown and annotations."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from padcli._pipeline.job import FOLDED_OPS
+from padcli.reports import ConvertReport, ModelReport, NodeGroup, VerifyReport
+
+_STATUS_WORDS = {
+    "differ": "differs",
+    "gate_failed": "failed a gate",
+    "not_prepared": "not prepared",
+    "refused": "refused",
+    "inconclusive": "inconclusive",
+    "bug": "bug in padcli",
+}
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def size_text(size: float) -> str:
+    for unit in ("bytes", "kB", "MB"):
+        if size < 1000:
+            return f"{size:.0f} {unit}" if unit == "bytes" else f"{size:.1f} {unit}"
+        size /= 1000
+    return f"{size:.2f} GB"
+
+
+def figure(number: float | None) -> str:
+    return "-" if number is None else "0" if number == 0 else f"{number:.1e}"
+
+
+def group_text(group: NodeGroup, most_names: int | None = 3) -> str:
+    text = f"{len(group.nodes):,} {group.op}: {group.reason}" if group.nodes else group.reason
+    if group.nodes and most_names != 0:
+        shown = group.nodes[:most_names]
+        rest = f" and {len(group.nodes) - len(shown):,} more" * (len(shown) < len(group.nodes))
+        text += f" ({', '.join(shown)}{rest})"
+    return f"{text}; {group.hint}" if group.hint else text
+
+
+def status_text(report: ModelReport) -> str:
+    if report.status != "ok":
+        return _STATUS_WORDS[report.status]
+    return "verified" if report.verification else "not verified" if report.output else "prepared"
+
+
+def conversion_text(convert: ConvertReport) -> str:
+    def step(name: str, old: int | None, new: int | None) -> str:
+        return f"{name} {old}" if old == new else f"{name} {old} -> {new}"
+
+    ir_step = step("IR version", convert.source_ir_version, convert.target_ir_version)
+    if convert.source_opset is None:
+        return f"no default opset, {ir_step}"
+    return f"{step('opset', convert.source_opset, convert.target_opset)}, {ir_step}"
+
+
+def summary_row(report: ModelReport) -> tuple[str, str, str, str]:
+    """The model, its result, its opset, and its Pad, CenterCropPad and Cast nodes."""
+    convert = report.convert
+    opset = f"{convert.source_opset} -> {convert.target_opset}" if convert else "-"
+    before, after = (sum(c.get(op, 0) for op in FOLDED_OPS) for c in (report.before, report.after))
+    folded = f"{before} -> {after}" if report.before else "-"
+    return (
+        report.input,
+        status_text(report),
+        opset if convert and convert.source_opset else "-",
+        folded,
+    )
+
+
+def divergence_lines(verification: VerifyReport) -> Iterator[str]:
+    if start := verification.divergence:
+        yield f"The difference starts at {start.value}: {start.cause}"
+        yield f"first model: {start.node_a}"
+        yield f"second model: {start.node_b}"
+        yield start.detail
+        if start.inputs:
+            yield "inputs: " + ", ".join(f"{name} {kind}" for name, kind in start.inputs.items())
+    if verification.saved_inputs:
+        yield f"Saved the inputs in {verification.saved_inputs}"
+
+
+def problem_lines(report: ModelReport) -> list[str]:
+    """Why a model is not plainly fine, the headline first."""
+    lines = [report.error] if report.error else []
+    lines += [group_text(group, 10) for group in (*report.blockers, *report.gate_failures)]
+    if report.verification and report.verification.verdict != "pass":
+        lines.append(report.verification.reason)
+        lines += [group_text(group, 10) for group in report.verification.unchecked]
+        lines += divergence_lines(report.verification)
+    return lines

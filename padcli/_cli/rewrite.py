@@ -1,0 +1,71 @@
+"""fold, upgrade and downgrade: the commands that rewrite one model."""
+
+from __future__ import annotations
+
+from padcli._cli.flags import FOLDING, PINS, WRITING, Flags, takes
+from padcli._cli.jobs import (
+    attempt,
+    check_reports_spare,
+    default_model,
+    finish,
+    job_from,
+    settings_for,
+    values_for,
+)
+from padcli._cli.output import print_json, progress_bar
+from padcli._cli.render import show_model
+from padcli._cli.targets import beside
+from padcli._pipeline.job import Command
+
+
+@takes("model", "output", *FOLDING, *PINS, *WRITING)
+def fold(flags: Flags) -> int:
+    """Fold Pad, CenterCropPad, Cast and the constant chains before them.
+
+    \b
+    Examples:
+      padcli fold model.onnx                 writes model.folded.onnx
+      padcli fold model.onnx --dim batch=1 --input-shape x:1,3,224,224
+      padcli fold model.onnx --ops Pad -o model.onnx
+    """
+    return _rewrite("fold", flags)
+
+
+@takes("model", "opset", "output", *PINS, *WRITING)
+def upgrade(flags: Flags) -> int:
+    """Rewrite a model for a newer opset.
+
+    \b
+    Examples:
+      padcli upgrade model.onnx --opset 18   writes model.opset18.onnx
+      padcli upgrade --opset 21 --inputs sample.npz
+    """
+    return _rewrite("upgrade", flags)
+
+
+@takes("model", "opset", "ir_version", "output", *PINS, *WRITING)
+def downgrade(flags: Flags) -> int:
+    """Rewrite a model for an older opset or IR version.
+
+    \b
+    Examples:
+      padcli downgrade model.onnx --opset 13   writes model.opset13.onnx
+      padcli downgrade model.onnx --opset 11 --dim batch=1
+      padcli downgrade model.onnx --ir-version 8
+    """
+    return _rewrite("downgrade", flags)
+
+
+def _rewrite(command: Command, flags: Flags) -> int:
+    model = flags["model"] or default_model(flags)
+    job = job_from(command, values_for(flags, settings_for(flags), model), flags)
+    converted = f"ir{job.ir_version}" if job.opset is None else f"opset{job.opset}"
+    target = flags["output"] or beside(model, "folded" if command == "fold" else converted)
+    check_reports_spare(flags, [model, target])
+    with progress_bar(not flags["quiet"]) as progress:
+        report = attempt(model, target, job, bool(flags["verbose"]), progress)
+    show_model(report, flags)
+    exit_code = finish(command, [report], flags)
+    if flags["json"]:
+        print_json(command, {"error": report.error, "models": [report]}, exit_code)
+    return exit_code

@@ -1,0 +1,145 @@
+"""Settings files: padcli.toml, or [tool.padcli] in pyproject.toml."""
+
+from __future__ import annotations
+
+import os
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+from padcli._cli.values import READERS, Values, merged, read_value
+from padcli.errors import FileError, UsageError
+
+_FOR_THE_WHOLE_RUN = ("models", "out-dir", "jobs")
+_HOLD_PATHS = ("models", "inputs", "custom-ops")
+
+
+@dataclass(frozen=True)
+class Settings:
+    path: Path | None = None
+    values: Values = field(default_factory=dict)
+    overrides: dict[str, Values] = field(default_factory=dict)  # by pattern, in the file's order
+
+    def for_model(self, model: Path) -> Values:
+        matching = (values for key, values in self.overrides.items() if self._matches(key, model))
+        return merged(self.values, *matching)
+
+    def _matches(self, pattern: str, model: Path) -> bool:
+        """A pattern with a slash is for the path from the settings file; else for the name."""
+        assert self.path is not None
+        subject, pattern = model.name, _comparable(pattern)
+        if "/" in pattern:
+            subject = os.path.abspath(model)
+            pattern = _comparable(os.path.abspath(self.path.parent / pattern))
+            folder = _comparable(os.path.abspath(self.path.parent))
+            subject = _comparable(subject).removeprefix(folder)
+            pattern = pattern.removeprefix(folder)  # brackets in the folder's name are no pattern
+        subject = _comparable(subject)
+        return any(
+            subject == p or fnmatchcase(subject, p) for p in (pattern, pattern.replace("**/", ""))
+        )
+
+
+def _comparable(path: str) -> str:
+    """macOS and editors disagree on how an accent is encoded, and Windows on the slash."""
+    return unicodedata.normalize("NFC", path).replace("\\", "/")
+
+
+def load_settings(explicit: Path | None) -> Settings:
+    if explicit:
+        table = _table_in(explicit)
+        if table is None:
+            raise UsageError(f"{explicit} has no [tool.padcli] table")
+        return _parsed(explicit, table)
+    for folder in (Path.cwd(), *Path.cwd().parents):
+        for name in ("padcli.toml", "pyproject.toml"):
+            path = Path(os.path.relpath(folder / name))
+            if os.path.isfile(path) and (table := _table_in(path)) is not None:
+                return _parsed(path, table)
+        if os.path.exists(folder / ".git"):
+            break
+    return Settings()
+
+
+def _table_in(path: Path) -> dict[str, Any] | None:
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise FileError(f"cannot read {path}: {error.strerror}") from None
+    is_shared = path.name == "pyproject.toml"
+    if is_shared and b"padcli" not in content.replace(b"\0", b""):  # its faults are not ours
+        return None
+    import tomllib
+
+    try:
+        if b"\0" in content:
+            raise UnicodeError
+        document = tomllib.loads(content.decode("utf-8-sig"))
+    except UnicodeError:
+        raise UsageError(f"{path} is not UTF-8 text; save it with the encoding UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"{path} is not valid TOML: {error}") from None
+    tool = document.get("tool")
+    if isinstance(tool, dict) and "padcli" in tool:
+        if not is_shared and len(document) > 1:
+            raise UsageError(f"{path} has settings both in and outside [tool.padcli]")
+        return _table(tool["padcli"], f"{path}: tool.padcli")
+    return None if is_shared else document
+
+
+def _table(value: Any, where: str) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise UsageError(f"{where} must be a table")
+    return dict(value)
+
+
+def _parsed(path: Path, table: dict[str, Any]) -> Settings:
+    per_model = [key for key in READERS if key not in _FOR_THE_WHOLE_RUN]
+    overrides = {}
+    for pattern, entry in _table(table.pop("overrides", {}), f"{path}: overrides").items():
+        where = f'{path}: overrides."{pattern}"'
+        overrides[pattern] = _values(_table(entry, where), per_model, where, path.parent)
+    return Settings(
+        path, _values(table, [*READERS, "overrides"], str(path), path.parent), overrides
+    )
+
+
+def _values(table: dict[str, Any], known: Iterable[str], where: str, folder: Path) -> Values:
+    values = {}
+    for written, value in table.items():
+        key = written.replace("_", "-")
+        if key not in known:
+            raise UsageError(f"{where}: {_unknown(written, key, list(known))}")
+        value = read_value(key, value, f"{where}: {written}")
+        if key in _HOLD_PATHS:
+            value = [_beside(folder, item, may_be_named=key == "inputs") for item in value]
+        values[key] = _beside(folder, value) if key == "out-dir" else value
+    return values
+
+
+def _unknown(written: str, key: str, known: list[str]) -> str:
+    import difflib
+
+    if key in _FOR_THE_WHOLE_RUN:
+        return f"{written} is for the whole run; move it out of overrides"
+    if key in ("onnx", "ONNX"):
+        return 'a file name with a dot needs quotes, as in [overrides."model.onnx"]'
+    (nearest,) = difflib.get_close_matches(key.lower(), known, n=1, cutoff=0)
+    return f"unknown key {written}; did you mean {nearest}?"
+
+
+def _beside(folder: Path, written: str, may_be_named: bool = False) -> str:
+    """A path in a settings file starts from that file."""
+    name = ""
+    if may_be_named and "=" in written and not os.path.exists(folder / written):
+        name, written = written.split("=", 1)
+    written = written.replace("\\", "/")
+    spellings = [
+        folder / written,
+        *(folder / unicodedata.normalize(f, written) for f in ("NFC", "NFD")),
+    ]
+    path = next(filter(os.path.exists, spellings), spellings[0])
+    return f"{name}={path}" if name else str(path)

@@ -1,0 +1,1 @@
+"""Load, transform, gate, verify, commit: what the command line and the API both call."""

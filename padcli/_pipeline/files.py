@@ -1,0 +1,21 @@
+"""The files of a job, as reports list them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from padcli._model.atomic import sha256_of
+from padcli.errors import FileError
+from padcli.reports import FileInfo
+
+
+def describe_files(paths: Iterable[Path], hashes: bool) -> tuple[FileInfo, ...]:
+    """Hashing takes longer than the copy itself, so it is done only for those who will read it."""
+    try:
+        return tuple(
+            FileInfo(str(path), path.stat().st_size, sha256_of(path) if hashes else None)
+            for path in paths
+        )
+    except OSError as error:
+        raise FileError(f"cannot read {error.filename}: {error.strerror}") from None

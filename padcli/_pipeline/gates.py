@@ -1,0 +1,54 @@
+"""Conditions that a team puts on the models it ships."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from padcli._model.graph import Node
+from padcli._model.index import index_model
+from padcli._model.model import Model
+from padcli._pipeline.transform import qualified_op
+from padcli.options import Gates
+from padcli.reports import NodeGroup
+
+
+def gate_failures(model: Model, gates: Gates, size: int) -> tuple[NodeGroup, ...]:
+    return (*_node_failures(model, gates), *_file_failures(model, gates, size))
+
+
+def _node_failures(model: Model, gates: Gates) -> Iterator[NodeGroup]:
+    if not (gates.forbid_ops or gates.require_constant_pads):
+        return
+    from padcli._fold import computed_pads
+
+    graph = index_model(model.proto, model.weights)
+    forbidden = {op.lower().removeprefix("ai.onnx.").replace("::", ".") for op in gates.forbid_ops}
+    offenders = (
+        node
+        for node in graph.all_nodes()
+        if node.op.lower() in forbidden
+        or qualified_op(node.domain, node.op).lower().removeprefix("ai.onnx.") in forbidden
+    )
+    yield from _grouped(offenders, "forbidden by --forbid-op")
+    if gates.require_constant_pads:
+        yield from _grouped(
+            computed_pads(graph),
+            "amounts are not constant (--require-constant-pads)",
+            "pin dynamic sizes with --dim or --input-shape",
+        )
+
+
+def _grouped(nodes: Iterable[Node], reason: str, hint: str | None = None) -> Iterator[NodeGroup]:
+    labels: dict[str, list[str]] = {}
+    for node in nodes:
+        labels.setdefault(qualified_op(node.domain, node.op), []).append(node.label)
+    return (NodeGroup(op, reason, tuple(names), hint) for op, names in labels.items())
+
+
+def _file_failures(model: Model, gates: Gates, size: int) -> Iterator[NodeGroup]:
+    ir_version, most = model.proto.ir_version, gates.max_ir_version
+    if most is not None and ir_version > most:
+        reason = f"IR version {ir_version} is above --max-ir-version {most}"
+        yield NodeGroup("", reason, (), f"lower it with --ir-version {most}")
+    if gates.max_size is not None and size > gates.max_size:
+        yield NodeGroup("", f"{size:,} bytes is above --max-size {gates.max_size:,}", ())

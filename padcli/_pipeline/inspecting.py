@@ -1,0 +1,86 @@
+"""What a model holds, and what padcli could do with it. Nothing is written."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from onnx import ModelProto, ValueInfoProto
+
+from padcli._convert.downgrade import lowest_reachable
+from padcli._convert.upgrade import highest_opset
+from padcli._fold import deduce, fold_graph
+from padcli._model.checks import checked_graph
+from padcli._model.graph import Graph
+from padcli._model.load import open_model
+from padcli._model.model import Model
+from padcli._model.pins import apply_pins, interface_inputs
+from padcli._model.text import text
+from padcli._model.types import describe_type
+from padcli._model.walk import model_tensors
+from padcli._pipeline.files import describe_files
+from padcli._pipeline.job import Pins
+from padcli._pipeline.transform import check_pins, count_operators
+from padcli.errors import RefusedError, UsageError
+from padcli.reports import FoldReport, InspectReport, NodeGroup, OpsetLimit
+
+
+def inspect_model(source: Path | ModelProto, pins: Pins, hashes: bool = False) -> InspectReport:
+    with open_model(source) as model:
+        warnings = list(check_pins(model, pins))
+        apply_pins(model.proto, pins.dims, pins.shapes)
+        proto, opsets = model.proto, checked_graph(model).main.opsets
+        fold, after_fold = _trial_fold(model, warnings)
+        lowest = highest = None
+        if "" in opsets:
+            lowest = _limit(model, lambda graph: lowest_reachable(graph, deduce=deduce), warnings)
+            highest = _limit(model, highest_opset, warnings)
+        return InspectReport(
+            input=model.label,
+            ir_version=proto.ir_version,
+            opsets={domain or "ai.onnx": version for domain, version in opsets.items()},
+            producer=f"{text(proto.producer_name)} {text(proto.producer_version)}".strip(),
+            inputs=_described(interface_inputs(proto)),
+            outputs=_described(proto.graph.output),
+            operators=count_operators(proto),
+            functions=len(proto.functions),
+            weight_bytes=_weight_bytes(model),
+            fold=fold,
+            after_fold=after_fold,
+            lowest=lowest,
+            highest=highest,
+            warnings=tuple(dict.fromkeys(warnings)),
+            input_files=describe_files(model.weights.sources, hashes),
+        )
+
+
+def _described(infos: Iterable[ValueInfoProto]) -> dict[str, str]:
+    return {text(info.name): describe_type(info.type) for info in infos}
+
+
+def _weight_bytes(model: Model) -> int:
+    blobs = set(model.weights.blobs.values())
+    inline = (t for t, _ in model_tensors(model.proto) if not model.weights.blob(t))
+    return sum(map(len, blobs)) + sum(len(t.raw_data) or t.ByteSize() for t in inline)
+
+
+def _trial_fold(model: Model, warnings: list[str]) -> tuple[FoldReport | None, dict[str, int]]:
+    scratch = model.copy()
+    try:
+        report = fold_graph(checked_graph(scratch), dry_run=True)
+    except RefusedError as error:
+        warnings.append(f"a fold would be refused: {error}")
+        return None, {}
+    return report, count_operators(scratch.proto)
+
+
+def _limit(
+    model: Model,
+    search: Callable[[Graph], tuple[int, tuple[NodeGroup, ...]]],
+    warnings: list[str],
+) -> OpsetLimit | None:
+    try:
+        return OpsetLimit(*search(checked_graph(model.copy())))
+    except (RefusedError, UsageError) as error:
+        warnings.append(f"it cannot be converted: {error}")
+        return None

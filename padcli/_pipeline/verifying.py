@@ -1,0 +1,71 @@
+"""Verification, of a job's result or of any two models."""
+
+from __future__ import annotations
+
+import contextlib
+from dataclasses import replace
+from pathlib import Path
+
+from onnx import ModelProto
+
+from padcli._fold import deduce
+from padcli._model.load import open_model
+from padcli._model.model import Model
+from padcli._model.pins import apply_pins
+from padcli._pipeline.files import describe_files
+from padcli._pipeline.job import Pins
+from padcli._pipeline.transform import check_pins
+from padcli._progress import Progress, no_progress
+from padcli._verify import verify_models
+from padcli.errors import BadModelError
+from padcli.options import VerifyOptions
+from padcli.reports import FileInfo, ModelReport, VerifyReport
+
+
+def verify_result(
+    edited: Model, result: Model | Path, pins: Pins, options: VerifyOptions, progress: Progress
+) -> VerifyReport:
+    """A result on disk is read back, so that the check covers the writing too."""
+    with contextlib.ExitStack() as stack:
+        try:
+            b = (
+                stack.enter_context(open_model(result))
+                if isinstance(result, Path)
+                else result.copy()
+            )
+        except BadModelError as error:
+            raise AssertionError(f"the written model cannot be read back: {error}") from error
+        a = edited.original()
+        sizes = apply_pins(a.proto, pins.dims, pins.shapes)
+        return verify_models(a, b, ("the original", "the result"), sizes, options, deduce, progress)
+
+
+def verify_pair(
+    first: Path | ModelProto,
+    second: Path | ModelProto,
+    pins: Pins,
+    options: VerifyOptions,
+    hashes: bool = False,
+    progress: Progress = no_progress,
+) -> tuple[VerifyReport, tuple[FileInfo, ...]]:
+    with open_model(first) as a, open_model(second) as b:
+        check_pins(a, pins)
+        sizes = apply_pins(a.proto, pins.dims, pins.shapes)
+        report = verify_models(a, b, ("A", "B"), sizes, options, deduce, progress)
+        a.weights.check_unchanged()
+        b.weights.check_unchanged()
+        return report, describe_files([*a.weights.sources, *b.weights.sources], hashes)
+
+
+def judged(
+    report: ModelReport, verification: VerifyReport, allow_inconclusive: bool
+) -> ModelReport:
+    """The report with the verdict, and the status and exit code that follow from it."""
+    report = replace(report, verification=verification, exit_code=verification.exit_code)
+    if verification.verdict == "pass":
+        return report
+    report = replace(report, status=verification.verdict)
+    if verification.verdict == "inconclusive" and allow_inconclusive:
+        warning = "the model is not verified, and --allow-inconclusive lets it pass"
+        return replace(report, exit_code=0, warnings=(*report.warnings, warning))
+    return report
