@@ -13,7 +13,7 @@ from onnx import AttributeProto, FunctionProto
 from padcli._convert.elements import infer_with_elements
 from padcli._elements import Array
 from padcli._model import edit
-from padcli._model.checks import _form_problem
+from padcli._model.checks import form_problem
 from padcli._model.constants import read_constant
 from padcli._model.functions import bound_copy, callers_first, calls_in
 from padcli._model.graph import FunctionId, Graph, Node, Scope, Value
@@ -145,7 +145,7 @@ def _describe_parameters(function: Scope, calls: list[Node], constants: bool) ->
 def _check_bound(function: Scope, call: Node) -> None:
     """A call may leave out what a node requires, or give an attribute of another type."""
     for node in function.all_nodes():
-        if problem := _form_problem(node):
+        if problem := form_problem(node):
             raise BadModelError(f"as {call.label} calls it, {node.op} node {node.label} {problem}")
 
 

@@ -43,14 +43,14 @@ def _check_nodes(graph: Graph) -> None:
             tuple(map(bool, node.outputs)),
             tuple([(a.name, a.type) for a in node.proto.attribute]) if node.attributes else (),
         )
-        if form not in sound and (problem := _form_problem(node)):
+        if form not in sound and (problem := form_problem(node)):
             raise BadModelError(f"{node.op} node {node.label} {problem}")
         sound.add(form)
         if node.bodies and (problem := _body_problem(node)):
             raise BadModelError(f"{node.op} node {node.label} {problem}")
 
 
-def _form_problem(node: Node) -> str | None:
+def form_problem(node: Node) -> str | None:
     if not node.op:
         return "has no operator"
     if len(node.attributes) < len(node.proto.attribute):
