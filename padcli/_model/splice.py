@@ -60,10 +60,14 @@ def materialised(proto: ModelProto, weights: Weights) -> ModelProto:
     whole.CopyFrom(proto)
     for tensor, _ in model_tensors(whole):
         if blob := weights.blob(tensor):
-            _unstub(tensor)
-            header = wire.field_header(blob.field, blob.length)
-            tensor.MergeFromString(header + blob.source.read(blob.offset, blob.length))
+            embed(tensor, blob)
     return whole
+
+
+def embed(stub: TensorProto, blob: Blob) -> None:
+    _unstub(stub)
+    header = wire.field_header(blob.field, blob.length)
+    stub.MergeFromString(header + blob.source.read(blob.offset, blob.length))
 
 
 def raw_blob(tensor: TensorProto, blob: Blob, weights: Weights) -> Blob:

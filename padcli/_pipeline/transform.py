@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from onnx import ModelProto
 
 from padcli._model.checks import checked_graph
+from padcli._model.commit import commit
 from padcli._model.graph import Graph
 from padcli._model.index import index_model
 from padcli._model.model import Model
@@ -132,11 +133,14 @@ def _convert_either_way(graph: Graph, job: Job) -> ConvertReport | None:
 def _declare_proven_output_sizes(graph: Graph) -> None:
     """A compiler that needs fixed input sizes wants the output sizes that follow from them."""
     from padcli._fold import deduce
+    from padcli._fold.cleanup import mark_contradicted_declarations
 
     infer_scope(graph.main, deduce)
+    mark_contradicted_declarations(graph.main)
     for info, value in zip(graph.proto.graph.output, graph.main.outputs, strict=True):
         dims = info.type.tensor_type.shape.dim
         if value.shape is not None and len(value.shape) == len(dims):
             for dim, size in zip(dims, value.shape, strict=True):
                 if size is not None:
                     dim.dim_value = size
+    commit(graph)

@@ -16,7 +16,7 @@ from padcli._pipeline.files import describe_files
 from padcli._pipeline.job import Pins
 from padcli._pipeline.transform import check_pins
 from padcli._progress import Progress, no_progress
-from padcli._verify import verify_models
+from padcli._verify import are_identical, verify_models
 from padcli.errors import BadModelError
 from padcli.options import VerifyOptions
 from padcli.reports import FileInfo, ModelReport, VerifyReport
@@ -37,6 +37,8 @@ def verify_result(
             raise AssertionError(f"the written model cannot be read back: {error}") from error
         a = edited.original()
         sizes = apply_pins(a.proto, pins.dims, pins.shapes)
+        if are_identical(a, b):
+            return VerifyReport("pass", "the result is the same model, so nothing had to run")
         return verify_models(a, b, ("the original", "the result"), sizes, options, deduce, progress)
 
 

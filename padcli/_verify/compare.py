@@ -1,0 +1,153 @@
+"""How far apart two results are."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from padcli._elements import Array
+
+_CHUNK = 1 << 18
+_MASK_FILL = 9e3  # the least that models write for "minus infinity"
+_BINS = (1e-6, 1e-4, 1e-2)
+
+
+@dataclass(frozen=True)
+class Gap:
+    error: float = 0.0  # over the largest finite magnitude; infinite where only equality counts
+    detail: str = ""
+    is_structural: bool = False  # other shapes or types, not other values
+    dtype: str = ""
+    sample: object = None  # some finite element of the first value
+    is_varied: bool = False  # it has a second, other one
+    is_identical: bool = True
+
+
+def measure(a: Any, b: Any, atol: float = 0.0) -> Gap:
+    """`a` and `b` are what ONNX Runtime returns: arrays, lists, dicts or None."""
+    ours, theirs = dict(_leaves(a, "")), dict(_leaves(b, ""))
+    if list(ours) != list(theirs) or _outline(a) != _outline(b):
+        return _unequal(f"{_outline(a)} against {_outline(b)}, or other keys", is_structural=True)
+    return _worst([(path, _array_gap(ours[path], theirs[path], atol)) for path in ours])
+
+
+def measure_parts(a: Array, b: Array, axis: int, sizes: Sequence[int], atol: float = 0.0) -> Gap:
+    """Each part that a Concat joined, on its own scale."""
+    if a.shape != b.shape:
+        return measure(a, b)
+    ends = list(itertools.accumulate(sizes))
+    parts = zip([0, *ends], ends, np.split(a, ends, axis), np.split(b, ends, axis), strict=False)
+    return _worst(
+        [(f"in {start}:{end} of axis {axis}", _array_gap(x, y, atol)) for start, end, x, y in parts]
+    )
+
+
+def _worst(gaps: list[tuple[str, Gap]]) -> Gap:
+    where, worst = max(gaps, key=lambda item: item[1].error, default=("", Gap()))
+    samples = [gap.sample for _, gap in gaps if gap.sample is not None]
+    return replace(
+        worst,
+        detail=f"{where}, {worst.detail}" if where and worst.detail else worst.detail,
+        sample=next(iter(samples), None),
+        is_varied=any(gap.is_varied for _, gap in gaps) or len(set(samples)) > 1,
+        is_identical=all(gap.is_identical for _, gap in gaps),
+    )
+
+
+def _outline(value: Any) -> str:
+    if isinstance(value, list | dict):
+        return f"a {'sequence' if isinstance(value, list) else 'map'} of {len(value)}"
+    return "no value" if value is None else "a tensor"
+
+
+def _leaves(value: Any, path: str) -> Iterator[tuple[str, Array]]:
+    if isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from _leaves(item, f"{path} item {index}".strip())
+    elif isinstance(value, dict):
+        keys = sorted(value)
+        values = np.array([value[key] for key in keys])
+        # The runtime's maps hold float32, which reaches Python as double.
+        yield (
+            f"{path} with keys {keys}".strip(),
+            values.astype("f4") if values.dtype == "f8" else values,
+        )
+    elif value is not None:
+        array = np.asarray(value)
+        yield path, array.astype(object) if array.dtype.kind in "US" else array
+
+
+def _unequal(detail: str, is_structural: bool) -> Gap:
+    return Gap(math.inf, detail, is_structural, is_identical=False)
+
+
+def _array_gap(a: Array, b: Array, atol: float) -> Gap:
+    if a.shape != b.shape:
+        return _unequal(f"shape {list(a.shape)} against {list(b.shape)}", is_structural=True)
+    if a.dtype != b.dtype:
+        return _unequal(f"type {a.dtype} against {b.dtype}", is_structural=True)
+    x, y, is_float = a.reshape(-1), b.reshape(-1), a.dtype.kind in "fc"
+    finite = x[np.isfinite(x)] if is_float and not np.isfinite(x).all() else x
+    sample = finite[:1].tolist()[0] if finite.size else None
+    gap = Gap(dtype=a.dtype.name, sample=sample, is_varied=bool((finite != finite[:1]).any()))
+    unequal = np.asarray(x != y)
+    if is_float:
+        unequal &= ~(np.isnan(x) & np.isnan(y))
+    if not unequal.any():
+        return gap
+    index, error = int(unequal.argmax()), math.inf
+    if is_float:
+        peaks = [(e.max(), start + int(e.argmax())) for start, e in _differences(x, y)]
+        difference, index = max(peaks, key=lambda peak: peak[0])
+        error = float(max(difference - atol, 0) / (_scale(x, y) or 1))
+    place = list(map(int, np.unravel_index(index, a.shape)))
+    shown = [repr(v[index]) if a.dtype == object else str(v[index]) for v in (x, y)]
+    count = f"{np.count_nonzero(unequal):,} of {x.size:,} elements differ"
+    detail = f"worst element {place}: {shown[0][:40]} against {shown[1][:40]} ({count})"
+    return replace(gap, error=error, detail=detail, is_identical=False)
+
+
+def _differences(x: Array, y: Array) -> Iterator[tuple[int, Array]]:
+    """In chunks. A NaN or an infinity on one side only is infinitely far."""
+    for start in range(0, x.size, _CHUNK):
+        p, q = (v[start : start + _CHUNK].astype(np.result_type(v, "f8")) for v in (x, y))
+        with np.errstate(all="ignore"):
+            difference = np.abs(p - q)
+        difference[np.isnan(difference)] = np.inf
+        difference[(p == q) | (np.isnan(p) & np.isnan(q))] = 0
+        yield start, difference
+
+
+def _scale(x: Array, y: Array) -> float:
+    """The largest finite magnitude, apart from a mask's fill, which would hide everything else."""
+    size = np.maximum(np.abs(x), np.abs(y))
+    size[~np.isfinite(size)] = 0
+    top = float(size.max())
+    is_top = size >= 0.99 * top
+    rest = float(size.max(where=~is_top, initial=0))
+    is_fill = top >= _MASK_FILL and 0 < rest < 1e-2 * top and np.count_nonzero(is_top) > 1
+    return rest if is_fill and np.array_equal(x[is_top], y[is_top]) else top
+
+
+def histogram(a: Any, b: Any) -> dict[str, int]:
+    """The elements of two tensors of one shape and type, by their error."""
+    if not isinstance(a, np.ndarray) or not isinstance(b, np.ndarray) or a.shape != b.shape:
+        return {}
+    x, y = a.reshape(-1), b.reshape(-1)
+    if a.dtype.kind not in "fc" or a.dtype != b.dtype:
+        equal = int(np.count_nonzero(x == y))
+        return {"equal": equal, "unequal": x.size - equal}
+    edges = np.array([0, *_BINS, np.finfo("f8").max]) * [1, *[_scale(x, y)] * len(_BINS), 1]
+    counts = sum(np.bincount(np.searchsorted(edges, e), minlength=6) for _, e in _differences(x, y))
+    names = [
+        "equal",
+        *(f"up to {edge:.0e}" for edge in _BINS),
+        f"over {_BINS[-1]:.0e}",
+        "NaN or Inf",
+    ]
+    return {name: int(n) for name, n in zip(names, np.asarray(counts), strict=True) if n}

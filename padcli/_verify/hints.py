@@ -1,0 +1,182 @@
+"""What the graphs say about their inputs: ranges, values that matter, and sizes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from padcli._model.constants import read_constant
+from padcli._model.graph import Node, Value
+from padcli._verify.subject import READS_ONLY_SHAPE, Subject
+
+# Operators whose first output holds elements of their first input, as they were.
+MOVES_DATA = frozenset(
+    {"Cast", "CastLike", "Compress", "Expand", "Flatten", "Gather", "GatherElements", "GatherND"}
+    | {"Identity", "Pad", "Reshape", "Slice", "Split", "Squeeze", "Tile", "Transpose", "Unsqueeze"}
+)
+COMPARES = frozenset({"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"})
+_HAS_BOUNDS = COMPARES | {"Clip", "Max", "Min"}
+_INDEXES = ("Gather", "GatherElements", "Scatter", "ScatterElements")
+# The inputs that decide how large a result is, or how long it takes.
+_SETS_SIZE = {
+    **dict.fromkeys(("ConstantOfShape", "Loop", "HannWindow", "HammingWindow"), (0,)),
+    **dict.fromkeys(("Expand", "Reshape", "Tile", "TopK", "Pad", "OneHot", "Upsample"), (1,)),
+    **dict.fromkeys(("CenterCropPad", "DFT", "Split", "SplitToSequence"), (1,)),
+    "Range": (0, 1, 2),
+    "Resize": (1, 2, 3),
+}
+_MOST_SPECIALS = 12
+
+
+@dataclass
+class Hint:
+    below: int | None = None  # it indexes a table of this many rows
+    specials: list[Any] = field(default_factory=list)  # constants that it is compared with
+    is_mask: bool = False
+    is_length: bool = False
+    is_divisor: bool = False
+    sets_size: bool = False
+    is_narrowed: bool = False  # an integer that is cast to a type with fewer bits
+
+
+@dataclass
+class Hints:
+    inputs: dict[str, Hint]
+    sizes: dict[str, int]  # of dimensions that a weight fixes
+    special_sizes: list[int]  # that a size is compared with
+
+
+def gather_hints(a: Subject, b: Subject) -> Hints:
+    """Ranges come from `a` alone, which says what is valid. Either may single out a value."""
+    steering = _values_that_set_sizes(a)
+    hints = {value.name: Hint(sets_size=value in steering) for value in a.main.inputs}
+    for subject in (a, b):
+        for value in subject.main.inputs:
+            if value.name in hints:
+                for node, index in _uses(value):
+                    _note_constants(hints[value.name], node, index)
+                    if subject is a:
+                        _note_range(hints[value.name], node, index)
+    for name, hint in hints.items():
+        hint.is_mask |= "mask" in name.lower()
+        hint.is_length = bool(re.search(r"(^|[^a-z])(seq)?len(gth)?s?($|[^a-z])", name.lower()))
+        hint.specials = list(dict.fromkeys(hint.specials))[:_MOST_SPECIALS]
+    return Hints(hints, dict(_sizes_fixed_by_weights(a)), _compared_sizes((a, b)))
+
+
+def _uses(start: Value) -> Iterator[tuple[Node, int]]:
+    """The nodes that read the input's elements, wherever these have been moved."""
+    waiting, seen = [start], {start}
+    while waiting:
+        value = waiting.pop()
+        for node in value.readers:
+            for index in (i for i, each in enumerate(node.inputs) if each is value):
+                yield node, index
+                moved: Sequence[Value | None] = ()
+                if (node.op in MOVES_DATA and index == 0) or node.op == "Concat":
+                    moved = node.outputs
+                elif node.op in ("Loop", "Scan") and node.bodies:
+                    moved = (
+                        node.bodies[0].inputs[index : index + 1]
+                        if index > 1 or node.op == "Scan"
+                        else ()
+                    )
+                fresh = [each for each in moved if each and each not in seen]
+                seen.update(fresh)
+                waiting += fresh
+
+
+def _note_constants(hint: Hint, node: Node, index: int) -> None:
+    if node.op in _HAS_BOUNDS:
+        for other in node.inputs:
+            if (array := read_constant(other, _MOST_SPECIALS)) is not None:
+                hint.specials += array.ravel().tolist()
+    for name, attribute in node.attributes.items():
+        if re.fullmatch(
+            r"min|max|threshold|(keys|cats|pool)_\w+s|stopwords|\w+_vocabulary", str(name)
+        ):
+            listed = node.get(name) if not attribute.ref_attr_name else []
+            if isinstance(listed, float | list):
+                hint.specials += listed if isinstance(listed, list) else [listed]
+    if node.op == "Cast" and node.operand(0).element != node.output.element:
+        hint.is_narrowed |= node.output.element in (1, 6) and node.operand(0).element == 7
+
+
+def _note_range(hint: Hint, node: Node, index: int) -> None:
+    rows = None
+    table = node.input(0)
+    if node.op in _INDEXES and index == 1 and table and table.shape:
+        axis = node.get("axis", 0)
+        rows = table.shape[axis] if -len(table.shape) <= axis < len(table.shape) else None
+        rows = rows or 2  # the sizes that are generated are mostly larger
+    elif node.op in ("GatherND", "ScatterND") and index == 1 and table and table.shape:
+        depth = (node.operand(1).shape or (1,))[-1] or 1
+        rows = min(
+            (size or 2 for size in table.shape[node.get("batch_dims", 0) :][:depth]), default=1
+        )
+    elif (
+        node.op == "OneHot"
+        and index == 0
+        and (depth_given := read_constant(node.input(1), 1)) is not None
+    ):
+        rows = int(depth_given.sum())
+    elif node.op == "EmbedLayerNormalization" and index < 2:
+        embedding = node.input(2 if index == 0 else 4)
+        rows = embedding.shape[0] if embedding and embedding.shape else None
+    if rows and rows > 0:
+        hint.below = min(rows, hint.below or rows)
+    hint.is_divisor |= (node.op in ("Div", "Mod") and index == 1) or node.op == "Reciprocal"
+    is_integer = node.operand(index).element in (2, 3, 6, 7)
+    hint.is_mask |= is_integer and node.op == "Cast" and node.output.element == 9
+
+
+def _values_that_set_sizes(subject: Subject) -> set[Value]:
+    steering: set[Value] = set()
+    for node in reversed(subject.order):
+        slots = _SETS_SIZE.get(node.op, ())
+        steering.update(filter(None, (node.input(index) for index in slots)))
+        if node.op == "Loop" and node.bodies:  # its condition
+            steering.update(node.bodies[0].outputs[:1], filter(None, node.inputs[:2]))
+        if node.op not in READS_ONLY_SHAPE and not steering.isdisjoint(node.outputs):
+            steering.update(filter(None, node.inputs), *(body.outputs for body in node.bodies))
+    return steering
+
+
+def _sizes_fixed_by_weights(subject: Subject) -> Iterator[tuple[str, int]]:
+    for node in subject.order:
+        data, weight = node.input(0), node.input(1)
+        if not (data and weight and data.type.dims and weight.shape):
+            continue
+        for axis, size in _agreements(node, weight.shape):
+            dims = data.type.dims
+            label = dims[axis] if -len(dims) <= axis < len(dims) else None
+            if isinstance(label, str) and size:
+                yield label, size
+
+
+def _agreements(node: Node, weight: tuple[int | None, ...]) -> list[tuple[int, int | None]]:
+    """Axes of the first input, with the size that the second one demands of them."""
+    if node.op in ("Conv", "ConvInteger") and len(weight) > 1:
+        return [(1, (weight[1] or 0) * node.get("group", 1))]
+    if node.op in ("ConvTranspose", "BatchNormalization", "InstanceNormalization"):
+        return [(1, weight[0])]
+    if node.op in ("MatMul", "MatMulInteger"):
+        return [(-1, weight[-2:][0])]
+    if node.op == "Gemm" and len(weight) == 2:
+        return [(0 if node.get("transA") else 1, weight[1 if node.get("transB") else 0])]
+    if node.op in ("LSTM", "GRU", "RNN", "LayerNormalization"):
+        return [(-1, weight[-1])]
+    return []
+
+
+def _compared_sizes(subjects: Sequence[Subject]) -> list[int]:
+    sizes = []
+    for subject in subjects:
+        for node in subject.order:
+            if node.op in COMPARES and subject.varying.isdisjoint(node.inputs):
+                known = [a for v in node.inputs if (a := read_constant(v, 1)) is not None]
+                if len(known) == 1 and known[0].dtype.kind == "i":
+                    sizes += known[0].ravel().tolist()
+    return [size for size in dict.fromkeys(sizes) if 0 <= size <= 1 << 16][:_MOST_SPECIALS]

@@ -1,0 +1,83 @@
+"""Compare what two models take and give, before anything runs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from onnx import ModelProto, TypeProto
+
+from padcli._model.pins import interface_inputs
+from padcli._model.text import text
+from padcli._model.types import describe_type, type_from_proto, without_shapes
+
+Labels = tuple[str, str]
+
+
+def compare_interfaces(a: ModelProto, b: ModelProto, labels: Labels) -> tuple[list[str], list[str]]:
+    """What would break a caller of `a` who is handed `b`, and what is only worth a note."""
+    found = [*_inputs(a, b, labels), *_outputs(a, b, labels)]
+    return [line for breaks, line in found if breaks], [
+        line for breaks, line in found if not breaks
+    ]
+
+
+def _inputs(a: ModelProto, b: ModelProto, labels: Labels) -> Iterator[tuple[bool, str]]:
+    ours, theirs = ({text(i.name): i.type for i in interface_inputs(m)} for m in (a, b))
+    optional, also_optional = ({text(t.name) for t in m.graph.initializer} for m in (a, b))
+    for name, kind in theirs.items():
+        if name not in ours and name in also_optional:
+            yield False, f"{labels[1]} has the extra input {name}, which has a default"
+        elif name not in ours or name in optional - also_optional:
+            yield True, f"{labels[1]} needs the input {name}, and {labels[0]} does not"
+        elif not _same_kind(ours[name], kind) or not _accepts_all(ours[name], kind):
+            yield True, _both("input", name, ours[name], kind, labels)
+    yield from ((True, f"{labels[1]} lacks the input {n}") for n in ours if n not in theirs)
+    orders = [
+        [n for n in one if n in other and n not in optional]
+        for one, other in ((ours, theirs), (theirs, ours))
+    ]
+    if orders[0] != orders[1]:
+        yield True, _listed("inputs", orders, labels)
+
+
+def _outputs(a: ModelProto, b: ModelProto, labels: Labels) -> Iterator[tuple[bool, str]]:
+    names = [[text(info.name) for info in model.graph.output] for model in (a, b)]
+    if names[0] != names[1]:
+        yield True, _listed("outputs", names, labels)
+        return
+    for name, ours, theirs in zip(names[0], a.graph.output, b.graph.output, strict=True):
+        is_declared = ours.type.WhichOneof("value") and theirs.type.WhichOneof("value")
+        if is_declared and describe_type(ours.type) != describe_type(theirs.type):
+            yield (
+                not _same_kind(ours.type, theirs.type),
+                _both("output", name, ours.type, theirs.type, labels),
+            )
+
+
+def _same_kind(a: TypeProto, b: TypeProto) -> bool:
+    known = type_from_proto(a), type_from_proto(b)
+    ranks = {len(each.shape) for each in known if each.shape is not None}
+    return (
+        len({describe_type(without_shapes(each).proto) for each in known}) == 1 and len(ranks) < 2
+    )
+
+
+def _accepts_all(a: TypeProto, b: TypeProto) -> bool:
+    ours, theirs = type_from_proto(a).shape, type_from_proto(b).shape
+    if ours is None or theirs is None:
+        return theirs is None
+    return all(size in (None, given) for given, size in zip(ours, theirs, strict=True))
+
+
+def _both(role: str, name: str, a: TypeProto, b: TypeProto, labels: Labels) -> str:
+    types = [t if len(t) < 70 else f"{t[:66]}...]" for t in (describe_type(a), describe_type(b))]
+    return f"{role} {name} is declared {types[0]} in {labels[0]} and {types[1]} in {labels[1]}"
+
+
+def _listed(role: str, names: list[list[str]], labels: Labels) -> str:
+    start = next(
+        (i for i, (x, y) in enumerate(zip(*names, strict=False)) if x != y), min(map(len, names))
+    )
+    start = start if start > 4 else 0
+    a, b = (", ".join(["..."] * bool(start) + each[start : start + 6]) for each in names)
+    return f"the {role} are ({a}) in {labels[0]} and ({b}) in {labels[1]}"

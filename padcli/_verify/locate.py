@@ -1,0 +1,108 @@
+"""Say where a difference starts, and what differs there."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from padcli._model.graph import Node, Value
+from padcli._verify.assess import Finding
+from padcli._verify.bench import Feeds
+from padcli._verify.compare import histogram
+from padcli._verify.matching import Pair
+from padcli._verify.plan import Plan
+from padcli.reports import Divergence
+
+
+def divergence(plan: Plan, finding: Finding) -> Divergence:
+    trial = finding.trial
+    start = finding.start or _first_to_move(plan, finding)
+    gap = finding.gaps[start] if not finding.gaps[start].is_identical else trial.gaps[start]
+    edge = plan.witnesses.get(start, [start])[0]
+    return Divergence(
+        value=start.a.name,
+        node_a=_origin(edge.a),
+        node_b=_origin(edge.b),
+        cause="; ".join(list(_causes(plan, edge))[:3]) or "no node differs here",
+        detail=gap.detail,
+        error=gap.error if math.isfinite(gap.error) else None,
+        histogram=histogram(trial.a.values[start.a].load(), trial.b.values[start.b].load()),
+        inputs=describe_feeds(trial.feeds),
+    )
+
+
+def _first_to_move(plan: Plan, finding: Finding) -> Pair:
+    """No changed part is far off by itself, so name the first that is off at all."""
+    gaps = finding.trial.gaps
+    moved = (
+        p for p in plan.witnesses if p in gaps and p in finding.gaps and not gaps[p].is_identical
+    )
+    return next(moved, finding.output or plan.outputs[0])
+
+
+def describe_feeds(feeds: Feeds) -> dict[str, str]:
+    def described(value: object) -> str:
+        if not isinstance(value, np.ndarray):
+            return "absent" if value is None else type(value).__name__
+        kind = f"{value.dtype}[{','.join(map(str, value.shape))}]"
+        return f"{kind} = {value.item()!r}" if value.size == 1 else kind
+
+    return {name: described(value) for name, value in feeds.items()}
+
+
+def _origin(value: Value) -> str:
+    node = value.producer
+    if node is None:
+        return f"{'input' if value.is_input else 'initializer'} {value.name}"
+    return f"{node.op} node {node.label}"
+
+
+def _causes(plan: Plan, edge: Pair) -> Iterator[str]:
+    prints = plan.matching.prints
+    first, second = edge.a.producer, edge.b.producer
+    if first not in prints[0].forms or second not in prints[1].forms:
+        yield (
+            "the default value differs"
+            if edge.a.is_input and edge.b.is_input
+            else "a constant, or the wiring, differs"
+        )
+        return
+    assert first is not None and second is not None
+    if first.op != second.op:
+        yield f"operator {_chain(plan, first)} against {_chain(plan, second)}"
+        return
+    ours, theirs = prints[0].forms[first], prints[1].forms[second]
+    if ours.operator != theirs.operator and first.opset != second.opset:
+        yield f"{first.op} means something else at opset {first.opset} and at {second.opset}"
+    for name in sorted(ours.attributes.keys() | theirs.attributes.keys(), key=str):
+        shown = [
+            repr(form.attributes[name]) if name in form.attributes else "the default"
+            for form in (ours, theirs)
+        ]
+        if shown[0] != shown[1]:
+            is_tensor = isinstance(ours.attributes.get(name), bytes)
+            yield f"attribute {name} " + (
+                "differs" if is_tensor else f"is {shown[0][:60]} against {shown[1][:60]}"
+            )
+    if len(ours.inputs) != len(theirs.inputs):
+        yield f"it has {len(ours.inputs)} inputs against {len(theirs.inputs)}"
+    paired = {(source.a, source.b) for source in edge.sources if isinstance(source, Pair)}
+    for index, (a, b) in enumerate(zip(ours.inputs, theirs.inputs, strict=False)):
+        if a and b and prints[0].of[a] != prints[1].of[b] and (a, b) not in paired:
+            if a in prints[0].stored and b in prints[1].stored:
+                yield f"weight {a.name} differs"
+            elif a.name != b.name or not edge.is_retuned:
+                yield f"input {index} comes from {_origin(a)} against {_origin(b)}"
+
+
+def _chain(plan: Plan, node: Node) -> str:
+    """The operators of the changed part that ends in `node`."""
+    ops = [node.op]
+    while len(ops) < 4 and (
+        earlier := [s for s in plan.matching.changed.get(node, ()) if isinstance(s, Node)]
+    ):
+        node = earlier[0]
+        ops.insert(0, node.op)
+    return " + ".join(ops)

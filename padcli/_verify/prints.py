@@ -1,0 +1,78 @@
+"""Number each value by how it is computed: equal numbers in two models mean equal values."""
+
+from __future__ import annotations
+
+from onnx import TensorProto
+
+from padcli._model.constants import stored_tensor
+from padcli._model.graph import Node, Scope, Value
+from padcli._verify.forms import Form, form_of, tensor_digest
+from padcli._verify.subject import Subject
+
+
+class Prints:
+    def __init__(self, subject: Subject, numbers: dict[object, int]) -> None:
+        """`numbers` is shared by the two models."""
+        self.subject = subject
+        self.of: dict[Value, int] = {}
+        self.forms: dict[Node, Form] = {}
+        self.stored: set[Value] = set()
+        self.by_name: dict[str, list[Value]] = {}
+        self._numbers = numbers
+        self._aliases: dict[Value, Value] = {}
+        self._scope(subject.main, 0)
+        self.all = set(self.of.values())
+
+    def resolved(self, value: Value) -> Value:
+        """The value itself, or the one that it merely copies."""
+        return self._aliases.get(value, value)
+
+    def _number(self, *key: object) -> int:
+        return self._numbers.setdefault(key, len(self._numbers))
+
+    def _scope(self, scope: Scope, depth: int) -> None:
+        weights = scope.graph.weights
+        positions = {value: index for index, value in enumerate(scope.inputs)}
+        for value in scope.values.values():
+            self.by_name.setdefault(value.name, []).append(value)
+            tensor = value.initializer or stored_tensor(value)
+            digest = tensor_digest(tensor, weights) if tensor is not None else None
+            if value.is_input:
+                self.of[value] = self._number(
+                    depth, positions[value] if depth else value.name, digest
+                )
+            elif digest:
+                self.of[value] = self._number(digest)
+                self.stored.add(value)
+        for node in scope.nodes():
+            if not node.outputs or node.outputs[0] not in self.stored:
+                self._node(node, depth)
+
+    def _node(self, node: Node, depth: int) -> None:
+        if _only_copies(node):
+            source = self._aliases[node.output] = self.resolved(node.operand(0))
+            self.of[node.output] = self.of[source]
+            return
+        form = self.forms[node] = form_of(node)
+        form.inputs[:] = [value and self.resolved(value) for value in form.inputs]
+        for body in node.bodies:
+            self._scope(body, depth + bool(body.inputs))
+        number = self._number(
+            form.key,
+            tuple([value and self.of[value] for value in form.inputs]),
+            *((b.attribute, tuple(self.of[v] for v in b.outputs)) for b in bodies_by_name(node)),
+        )
+        for index, value in enumerate(node.outputs):
+            if value is not None:
+                self.of[value] = self._number("output", number, index)
+
+
+def bodies_by_name(node: Node) -> list[Scope]:
+    return sorted(node.bodies, key=lambda body: body.attribute)
+
+
+def _only_copies(node: Node) -> bool:
+    if node.standard_op == "Cast":  # narrower types can saturate even into themselves
+        element = node.operand(0).element
+        return 0 < element <= TensorProto.BFLOAT16 and element == node.output.element
+    return node.standard_op == "Identity"

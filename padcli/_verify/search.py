@@ -1,0 +1,210 @@
+"""Find inputs that the first model runs on, learning from each failure."""
+
+from __future__ import annotations
+
+import collections
+import itertools
+import math
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+from onnx import TensorProto
+
+from padcli._elements import ELEMENT_TYPES
+from padcli._model.graph import Value
+from padcli._model.limits import MOST_GENERATED_BYTES
+from padcli._model.tensors import to_array
+from padcli._verify.bench import Feeds
+from padcli._verify.generate import FEW, Maker, Recipe, shape_of, special_values, tensor_dims
+from padcli._verify.hints import Hints
+from padcli._verify.runner import RejectedError
+from padcli._verify.sizes import Dimension, Sizes, ladder, lessons
+from padcli._verify.subject import Subject
+from padcli.options import VerifyOptions
+
+T = TypeVar("T")
+_USUAL_RUNS, _MOST_USUAL_RUNS = 4, 13
+_MOST_FAILURES_PER_RUN, _MOST_FAILURES = 120, 900
+_MOST_OVERRIDDEN = 4096  # elements; larger defaults are weights
+
+
+class Search:
+    def __init__(
+        self, subject: Subject, hints: Hints, pinned: Sizes, options: VerifyOptions
+    ) -> None:
+        self.hints = hints
+        self.options = options
+        self.pinned = pinned
+        self.weights = subject.model.weights
+        self.required = [value for value in subject.main.inputs if value.initializer is None]
+        self.overridable = [
+            value
+            for value in subject.main.inputs
+            if isinstance(value.initializer, TensorProto)
+            and math.prod(value.initializer.dims) <= _MOST_OVERRIDDEN
+            and value.element < TensorProto.COMPLEX64
+        ]
+        self.complaint: RejectedError | None = None  # the first
+        self._failures = 0
+
+    def usual_runs(self) -> int:
+        """Enough for every value that a control input is compared with."""
+        if not (self.required or self.overridable):
+            return 1
+        counts = [
+            len(special_values(self.hints.inputs[value.name], ELEMENT_TYPES[value.element])) + 1
+            for value in self.required
+            if value.element in ELEMENT_TYPES
+            and math.prod(s or FEW + 1 for s in value.shape or ()) <= FEW
+        ]
+        return min(max([_USUAL_RUNS, *counts]), _MOST_USUAL_RUNS)
+
+    def special_sizes(self) -> Iterator[Sizes]:
+        """Sizes around those that the graphs compare a size with."""
+        labels = [d.label for d in self._dimensions(2, {}) if d.label not in self.pinned]
+        for step in (0, 1):
+            for size, label in itertools.product(self.hints.special_sizes, labels):
+                yield {label: size + step}
+
+    def find(
+        self, run: int, attempt: Callable[[Feeds], T], given: Feeds, wanted: Sizes | None = None
+    ) -> tuple[Feeds, T] | None:
+        """The first inputs on which `attempt` raises no RejectedError; `given` ones are kept."""
+        waiting: collections.deque[Recipe] = collections.deque()
+        fresh, tried = self._recipes(run, given, wanted or {}), set()
+        complaints: collections.Counter[str] = collections.Counter()
+        last_failure = min(self._failures + _MOST_FAILURES_PER_RUN, _MOST_FAILURES)
+        while self._failures < last_failure:
+            recipe = waiting.popleft() if waiting else next(fresh, None)
+            if recipe is None:
+                break
+            if repr(recipe) in tried:
+                continue
+            tried.add(repr(recipe))
+            try:
+                feeds = self._feeds(recipe, given)
+                return feeds, attempt(feeds)
+            except RejectedError as error:
+                self._failures += 1
+                self.complaint = self.complaint or error
+                kind = re.sub(r"-?\d+", "", str(error))
+                complaints[kind] += 1
+                waiting.extendleft(reversed(_other_values(recipe, str(error), complaints[kind])))
+                if complaints[kind] <= 2:
+                    known = self._known_sizes(given) | (wanted or {})
+                    waiting += (
+                        replace(recipe, sizes=s | known) for s in lessons(recipe.sizes, str(error))
+                    )
+        return None
+
+    def _dimensions(self, rank: int, given: Feeds) -> list[Dimension]:
+        found: dict[str, Dimension] = {}
+        for value in self.required:
+            dims = () if value.name in given else tensor_dims(value.name, value.type.proto, rank)
+            for axis, label in enumerate(dims):
+                if isinstance(label, str):
+                    found.setdefault(label, Dimension(label, axis, len(dims)))
+        return list(found.values())
+
+    def _known_sizes(self, given: Feeds) -> Sizes:
+        known = self.hints.sizes | self.pinned
+        for value in self.required:
+            sizes = zip(
+                value.type.dims or (), getattr(given.get(value.name), "shape", ()), strict=False
+            )
+            known |= {label: size for label, size in sizes if isinstance(label, str)}
+        return known
+
+    def _recipes(self, run: int, given: Feeds, wanted: Sizes) -> Iterator[Recipe]:
+        known = self._known_sizes(given) | wanted
+        lacks_rank = any(value.element and value.shape is None for value in self.required)
+        ranks = (2, 4, 3, 1, 5) if lacks_rank else (2,)
+        ladders = [
+            [
+                (rank, sizes | known)
+                for sizes in ladder(
+                    [d for d in self._dimensions(rank, given) if d.label not in known], run
+                )
+            ]
+            for rank in ranks
+        ]
+        plans = [plan for step in itertools.zip_longest(*ladders) for plan in step if plan]
+        overrides = bool(self.overridable) and run % 2 == 1
+        for is_tame, (rank, sizes) in itertools.product((False, True), plans):
+            yield Recipe(
+                self.options.seed, run, sizes, rank, None, is_tame, overrides and not is_tame
+            )
+
+    def _feeds(self, recipe: Recipe, given: Feeds) -> Feeds:
+        missing = [value for value in self.required if value.name not in given]
+        size = sum(4 * math.prod(shape_of(v.name, v.type.proto, recipe)) for v in missing)
+        if size > MOST_GENERATED_BYTES:
+            raise RejectedError(
+                f"they would take {size:,} bytes, past the limit of {MOST_GENERATED_BYTES:,}"
+            )
+        lengths = self._sequence_lengths(recipe, given)
+        ranges = self.options.input_ranges
+        feeds = {
+            v.name: Maker(
+                v.name, self.hints.inputs[v.name], recipe, ranges.get(v.name), lengths
+            ).make(v.type.proto)
+            for v in missing
+        }
+        if recipe.overrides_defaults:
+            feeds |= {value.name: self._beside_default(value, recipe) for value in self.overridable}
+        return feeds | given
+
+    def _sequence_lengths(self, recipe: Recipe, given: Feeds) -> dict[str, int]:
+        """For each input with more than one axis, the size that a length would refer to."""
+        lengths = {}
+        for value in self.required:
+            dims = tensor_dims(value.name, value.type.proto, recipe.rank)
+            is_given = value.name in given
+            shape = (
+                getattr(given[value.name], "shape", ())
+                if is_given
+                else shape_of(value.name, value.type.proto, recipe)
+            )
+            if len(shape) > 1:
+                dynamic = [
+                    n for n, d in zip(shape[1:], dims[1:], strict=False) if isinstance(d, str)
+                ]
+                lengths[value.name] = (
+                    dynamic[0]
+                    if dynamic
+                    else min(shape[:2])
+                    if min(shape[:2]) > 1
+                    else max(shape[:2])
+                )
+        return lengths
+
+    def _beside_default(self, value: Value, recipe: Recipe) -> object:
+        """A default is a valid value, so one near it probably is too."""
+        assert isinstance(value.initializer, TensorProto)
+        default = to_array(value.initializer, self.weights)
+        if default.dtype.kind == "f":
+            return np.asarray(default * 1.25 + 0.125 * (recipe.run % 4 == 3), default.dtype)
+        if default.dtype.kind in "iu":
+            return np.asarray(
+                default + 1 if recipe.run % 4 == 1 else np.flip(default), default.dtype
+            ).copy()
+        return np.asarray(~default) if default.dtype.kind == "b" else default
+
+
+def _other_values(recipe: Recipe, complaint: str, times_seen: int) -> list[Recipe]:
+    """The same sizes with other values, if the complaint may be about values."""
+    others = [replace(recipe, overrides_defaults=False)] if recipe.overrides_defaults else []
+    if bound := re.search(r"range \[-?\d+, ?(\d+)\]", complaint):
+        others.append(replace(recipe, below=min(int(bound[1]) + 1, recipe.below or 1 << 62)))
+    if re.search(
+        r"ind(ex|ices)|out of (data )?(range|bounds)|sequence_lens", complaint, re.IGNORECASE
+    ):
+        others.append(replace(recipe, below=1 if recipe.below else 2))
+    if times_seen == 1 and re.search(
+        r"by zero|stod|stoll|negative|invalid value", complaint, re.IGNORECASE
+    ):
+        others.append(replace(recipe, is_tame=True))
+    return others

@@ -1,0 +1,190 @@
+"""The user's own inputs: read, checked against the model, and saved when they show a difference."""
+
+from __future__ import annotations
+
+import io
+import math
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from onnx import MapProto, ModelProto, OptionalProto, SequenceProto, TensorProto
+
+from padcli._elements import ELEMENT_TYPES, dtype_of
+from padcli._model.atomic import write_file, writing
+from padcli._model.graph import Value
+from padcli._model.pins import describe_inputs
+from padcli._model.tensor_files import (
+    checked_array,
+    is_archive,
+    read_archive,
+    read_named_tensor,
+    reading,
+)
+from padcli._model.tensors import from_array
+from padcli._model.text import text
+from padcli._verify.bench import Feeds
+from padcli._verify.subject import Subject
+from padcli.errors import FileError, UsageError
+from padcli.options import VerifyOptions
+
+
+def read_input_sets(subject: Subject, options: VerifyOptions) -> list[Feeds]:
+    """One set for each archive, folder or mapping; single files go into every set."""
+    inputs = {value.name: value for value in subject.main.inputs}
+    sets: list[Feeds] = []
+    singles: Feeds = {}
+    for entry in options.inputs:
+        if isinstance(entry, Mapping):
+            sets.append(dict(entry))
+            continue
+        name, path = _split(os.fspath(entry), inputs)
+        if path.is_dir() and not name:
+            sets += [_read_folder(each, inputs) for each in _data_sets(path)]
+        elif not name and is_archive(path):
+            sets.append(read_archive(path))
+        else:
+            name, value = _read_file(path, name, inputs)
+            if name in singles:
+                raise UsageError(f"--inputs gives {name} twice; put each set in a .npz or a folder")
+            singles[name] = value
+    proto = subject.model.proto
+    _check_ranges(options, inputs, proto)
+    return [_checked(each | singles, inputs, proto) for each in sets or [{}] if options.inputs]
+
+
+def _split(entry: str, inputs: Mapping[str, Value]) -> tuple[str, Path]:
+    if "=" not in entry or os.path.exists(entry):
+        return "", Path(entry)
+    name = next((n for n in inputs if entry.startswith(f"{n}=")), entry.partition("=")[0])
+    return name, Path(entry[len(name) + 1 :])
+
+
+def _data_sets(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.glob("test_data_set_*") if path.is_dir()) or [folder]
+
+
+def _read_folder(folder: Path, inputs: Mapping[str, Value]) -> Feeds:
+    files = sorted([*folder.glob("input_*.pb"), *folder.glob("*.npy")])
+    if not files:
+        raise FileError(f"--inputs: {folder} holds no input_N.pb and no .npy files")
+    return dict(_read_file(path, "", inputs) for path in files)
+
+
+def _read_file(path: Path, name: str, inputs: Mapping[str, Value]) -> tuple[str, Any]:
+    """Without a name it goes by the tensor's name, the file's, its number, or the only input."""
+    required = [value.name for value in inputs.values() if value.initializer is None]
+    number = re.fullmatch(r"input_(\d+)", path.stem)
+    position = int(number[1]) if number else 0 if len(required) == 1 else len(required)
+    guess = path.stem if path.stem in inputs or position >= len(required) else required[position]
+    expected = inputs.get(name or guess)
+    holder = expected.type.proto.WhichOneof("value") if expected else None
+    if holder in _CONTAINERS:
+        with reading(path):
+            return name or guess, _unpacked(_CONTAINERS[holder].FromString(path.read_bytes()))
+    own_name, array = read_named_tensor(path)
+    return name or (own_name if own_name in inputs else guess), array
+
+
+_CONTAINERS: dict[str | None, Any] = {
+    "sequence_type": SequenceProto,
+    "optional_type": OptionalProto,
+    "map_type": MapProto,
+}
+
+
+def _unpacked(message: Any) -> Any:
+    if isinstance(message, TensorProto):
+        return checked_array(message)
+    if isinstance(message, MapProto):
+        keys = [*message.keys, *map(text, message.string_keys)]
+        return dict(zip(keys, (item.item() for item in _unpacked(message.values)), strict=True))
+    held = [value for field, value in message.ListFields() if field.message_type]
+    if isinstance(message, OptionalProto):
+        return _unpacked(held[0]) if held else None
+    return [_unpacked(item) for items in held for item in items]
+
+
+def _check_ranges(options: VerifyOptions, inputs: Mapping[str, Value], proto: ModelProto) -> None:
+    for name, (low, high) in options.input_ranges.items():
+        if name not in inputs:
+            raise UsageError(f"--input-range: there is no input {name}; {describe_inputs(proto)}")
+        row = ELEMENT_TYPES.get(inputs[name].element)
+        if row and row.kind not in ("float", "complex"):
+            half = 1 << max(row.bits - 1, 0)
+            least, most = {"int": (-half, half - 1), "uint": (0, 2 * half - 1)}.get(
+                row.kind, (0, 1)
+            )
+            if row.kind == "string" or max(math.ceil(low), least) > min(high, most, 2**63 - 1):
+                raise UsageError(f"--input-range {name} holds no value of type {row.name}")
+
+
+def _checked(feeds: Feeds, inputs: Mapping[str, Value], proto: ModelProto) -> Feeds:
+    checked = dict(feeds)
+    for name, given in feeds.items():
+        if name not in inputs:
+            raise UsageError(f"--inputs: there is no input {name}; {describe_inputs(proto)}")
+        row, shape = ELEMENT_TYPES.get(inputs[name].element), inputs[name].shape
+        if row is None:
+            continue
+        array = np.asarray(given)
+        if array.dtype.kind == "U":
+            array = array.astype(object)
+        elif not row.in_numpy and array.dtype.kind in "fiu":  # .npy has no narrow types
+            array = array.astype(dtype_of(row.code))
+        fits = shape is None or (
+            array.ndim == len(shape)
+            and all(size in (None, n) for size, n in zip(shape, array.shape, strict=True))
+        )
+        if array.dtype != dtype_of(row.code) or not fits:
+            kind = f"{array.dtype}[{','.join(map(str, array.shape))}]"
+            raise UsageError(f"--inputs: {name} is {kind}; {describe_inputs(proto)}")
+        checked[name] = array
+    return checked
+
+
+def save_inputs(feeds: Feeds, subject: Subject, path: Path) -> Path:
+    """In a form that --inputs reads: a .npz, or a folder as ONNX's test data has it."""
+    is_plain = all(isinstance(value, np.ndarray) for value in feeds.values())
+    path = path.with_suffix("") if path.suffix == ".npz" and not is_plain else path
+    with writing(path):
+        (path.parent if path.suffix == ".npz" else path).mkdir(parents=True, exist_ok=True)
+    if path.suffix == ".npz":
+        write_file(path, _archive(feeds))
+        return path
+    inputs = sorted(subject.main.inputs, key=lambda value: value.initializer is not None)
+    for index, value in enumerate(value for value in inputs if value.name in feeds):
+        is_optional = value.type.proto.HasField("optional_type")
+        message = _packed(feeds[value.name], value.name, is_optional)
+        write_file(path / f"input_{index}.pb", message.SerializeToString())
+    return path
+
+
+def _archive(feeds: Feeds) -> bytes:
+    import zipfile
+
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:  # np.savez takes some names for its own options
+        for name, array in feeds.items():
+            is_narrow = array.dtype.kind not in "biufcO" or array.dtype.name.startswith("float8")
+            plain = array.astype(
+                str if array.dtype == object else "f4" if is_narrow else array.dtype
+            )
+            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, plain, allow_pickle=False)
+    return content.getvalue()
+
+
+def _packed(value: Any, name: str, is_optional: bool) -> Any:
+    if isinstance(value, np.ndarray) and not is_optional:
+        return from_array(value, name)
+    from onnx import numpy_helper
+
+    if is_optional:
+        return numpy_helper.from_optional(value, name)
+    if isinstance(value, dict):
+        return numpy_helper.from_dict({key: np.array(item) for key, item in value.items()}, name)
+    return numpy_helper.from_list(value, name)
