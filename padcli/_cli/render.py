@@ -136,7 +136,9 @@ def _show_verification(verification: VerifyReport, verbose: bool) -> None:
     word, style = _VERDICTS[verification.verdict]
     say(wrapped(f"{word}: {verification.reason}"), style)
     outputs = sorted(verification.outputs, key=lambda output: output.verdict != "differ")
-    rows = [(o.name, o.type, figure(o.error), figure(o.limit), o.verdict) for o in outputs]
+    rows = [
+        (o.name, _clipped(o.type), figure(o.error), figure(o.limit), o.verdict) for o in outputs
+    ]
     show_limited(("output", "type", "error", "limit", "result"), rows, "<<>><", verbose)
     show_groups(verification.unchecked, verbose, most=4)
     for index, line in enumerate(divergence_lines(verification)):
@@ -149,6 +151,10 @@ def _show_verification(verification: VerifyReport, verbose: bool) -> None:
     for note in shown:
         say(wrapped(f"note: {note}", "  "), "dim")
     _show_rest(len(verification.notes) - len(shown), "  ")
+
+
+def _clipped(kind: str) -> str:
+    return kind if len(kind) <= 26 else f"{kind[:22]}...{kind[-1]}"
 
 
 def _show_outcome(report: ModelReport, verbose: bool) -> None:

@@ -37,6 +37,10 @@ _CONVOLUTIONS = {
     "QLinearConv": 3,
 }
 _POOLS = ("AveragePool", "LpPool", "MaxPool")
+REDUCTIONS = (
+    *("ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "ReduceMax"),
+    *("ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum", "ReduceSumSquare"),
+)
 # onnx makes an axis for each element of these inputs.
 _SHAPE_INPUT = {
     **dict.fromkeys(("AffineGrid", "Col2Im", "Expand", "Reshape"), 1),
@@ -63,9 +67,15 @@ def is_safe_to_ask(node: Node, contents: Contents) -> bool:
         ranks = {rank, other.rank if other else None} - {None}
         if len(ranks) > 1 or not ranks.isdisjoint((0, 1, 2)):
             return False
+        if op == "MaxUnpool" and (other is None or other.rank is None):
+            return False
         sizes = (data.shape or ()) if data else ()
-        # For SAME padding, onnx subtracts the stride from the size over and over.
-        return _auto_pad(node) == "NOTSET" or all((size or 0) <= _LARGE for size in sizes[2:])
+        # For auto_pad, onnx subtracts the stride from the size over and over.
+        return "auto_pad" not in node.attributes or all((n or 0) <= _LARGE for n in sizes[2:])
+    if op == "Split":
+        return bool(node.get("num_outputs", len(node.outputs)) == len(node.outputs))
+    if op == "Einsum":
+        return _has_even_ellipses(node)
     if op in ("GRU", "LSTM", "RNN"):
         return rank in (None, 3)
     if op in _SHAPE_INPUT and (sizes_input := node.input(_SHAPE_INPUT[op])):
@@ -81,8 +91,14 @@ def believed(node: Node, contents: Contents, found: ValueType) -> ValueType:
     return doubt(node, contents, found) if doubt and not node.domain else found
 
 
-def _auto_pad(node: Node) -> object:
-    return node.get("auto_pad", "NOTSET")
+def _has_even_ellipses(node: Node) -> bool:
+    terms = str(node.get("equation")).replace(" ", "").partition("->")[0].split(",")
+    spans = {
+        (value.rank or 0) - len(term.replace("...", ""))
+        for term, value in zip(terms, node.inputs, strict=False)
+        if value and "..." in term
+    }
+    return len(spans) <= 1 and min(spans, default=0) >= 0
 
 
 def _forget(found: ValueType, is_doubtful: Callable[[int], bool]) -> ValueType:
@@ -94,13 +110,21 @@ def _forget(found: ValueType, is_doubtful: Callable[[int], bool]) -> ValueType:
 
 def _window(node: Node, contents: Contents, found: ValueType) -> ValueType:
     data = node.operand(0)
-    if found.shape is None or len(found.shape) != data.rank:  # ConvTranspose may lose axes
+    # ConvTranspose's rule may drop axes.
+    if found.shape is None or data.shape is None or len(found.shape) != len(data.shape):
         return tensor_type(found.element, None if data.rank is None else (None,) * data.rank)
-    # With auto_pad, ONNX Runtime ignores both `pads` and the reach of a dilated kernel.
-    is_mixed = any(node.get("pads", ())) or any(step != 1 for step in node.get("dilations", ()))
-    if _auto_pad(node) != "NOTSET" and is_mixed:
+    count = len(found.shape) - 2
+    pads, steps = node.get("pads") or [0] * 2 * count, node.get("dilations") or [1] * count
+    # With auto_pad, ONNX Runtime ignores other padding and the reach of a dilated kernel.
+    is_mixed = any(pads) or any(node.get("output_padding", ())) or max(steps, default=1) > 1
+    if is_mixed and node.get("auto_pad", "NOTSET") != "NOTSET":
         return _forget(found, lambda axis: axis >= 2)
-    return found
+    if node.op not in _POOLS or str(node.get("auto_pad")).startswith("SAME"):
+        return found
+    # Where not even one window fits, the two round a negative count differently.
+    windows = zip(data.shape[2:], node.get("kernel_shape"), steps, pads, pads[count:], strict=False)
+    is_short = [(n or 0) + begin + end <= (k - 1) * step for n, k, step, begin, end in windows]
+    return _forget(found, lambda axis: axis >= 2 and any(is_short[axis - 2 : axis - 1]))
 
 
 def _resize(node: Node, contents: Contents, found: ValueType) -> ValueType:
@@ -169,12 +193,37 @@ def _split_to_sequence(node: Node, contents: Contents, found: ValueType) -> Valu
     return without_shapes(found) if node.input(1) and not node.get("keepdims", 1) else found
 
 
+def _attention(node: Node, contents: Contents, found: ValueType) -> ValueType:
+    """The rule takes an unknown length for 0 when it adds lengths up."""
+    is_static = all(v.shape is not None and None not in v.shape for v in node.inputs if v)
+    return found if is_static else _forget(found, lambda axis: axis >= 2 and len(node.outputs) > 1)
+
+
+def _einsum(node: Node, contents: Contents, found: ValueType) -> ValueType:
+    """Some releases do not broadcast a size of 1 against a later input."""
+    return _forget(found, lambda axis: len(node.inputs) > 1 and (found.shape or ())[axis] == 1)
+
+
+def _reduction(node: Node, contents: Contents, found: ValueType) -> ValueType:
+    """Some releases of ONNX Runtime pass an empty tensor through unreduced."""
+    return without_shapes(found) if 0 in (node.operand(0).shape or ()) else found
+
+
+def _stft(node: Node, contents: Contents, found: ValueType) -> ValueType:
+    """Some releases have the wrong default for `onesided`."""
+    return _forget(found, lambda axis: axis == 2 and "onesided" not in node.attributes)
+
+
 _DOUBTS: dict[str, Callable[[Node, Contents, ValueType], ValueType]] = {
     **dict.fromkeys((*_CONVOLUTIONS, *_POOLS), _window),
+    **dict.fromkeys(("ArgMax", "ArgMin", *REDUCTIONS), _reduction),
+    "Attention": _attention,
+    "Einsum": _einsum,
     "NonZero": _non_zero,
     "PRelu": _prelu,
     "Range": _range,
     "Resize": _resize,
+    "STFT": _stft,
     "Slice": _slice,
     "SplitToSequence": _split_to_sequence,
     "Squeeze": _squeeze,

@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass
 from typing import Literal
 
 from padcli._model.graph import Node
 from padcli._verify.hints import COMPARES
 from padcli._verify.matching import Pair
-from padcli._verify.subject import READS_ONLY_SHAPE
+from padcli._verify.spread import Spread
 from padcli._verify.tolerance import NOISE_MULTIPLE, Tolerance
 from padcli._verify.trials import Gaps, Trial, Trials
 
-# Their result is the same for an input that is shifted, so they may undo a difference honestly.
-_INVARIANT = frozenset(
-    {"Softmax", "LogSoftmax", "LayerNormalization", "InstanceNormalization", "GroupNormalization"}
-    | {"MeanVarianceNormalization", "LpNormalization", "RMSNormalization", *READS_ONLY_SHAPE}
-)
 # One step of a float before them can be any step after them.
 _JUMPS = COMPARES | {
     *("ArgMax", "ArgMin", "Cast", "Ceil", "DynamicQuantizeLinear", "Floor", "Hardmax", "If"),
@@ -35,42 +31,29 @@ class Finding:
     output: Pair | None = None
 
 
-@dataclass
-class _Spread:
-    """Where the inner gaps of one run lead."""
-
-    unexplained: list[Pair] = field(default_factory=list)
-    to_watch: list[Pair] = field(default_factory=list)
-
-
 def assess(trials: Trials, tolerance: Tolerance, trial: Trial) -> Finding | list[Pair]:
     """A finding, or further pairs that have to be watched to reach one."""
-    plan, gaps = trials.plan, trial.gaps
-    if all(
-        gap.error <= _strictest(plan.outputs, tolerance, pair, gaps) for pair, gap in gaps.items()
-    ):
-        return Finding("agree", trial, gaps)
-    if trial.forced:
-        apart = [
-            p
-            for p, gap in gaps.items()
-            if gap.error > max(tolerance.ceiling(p, gap), tolerance.of_inner(p, gap))
-        ]
+    gaps = trial.gaps
+    moved, spread = _moved_outputs(trials, tolerance, trial), Spread(trials, tolerance, trial, gaps)
+    if trial.forced:  # no input may lead here, so a gap proves nothing, but it is no pass either
+        apart = [*spread.unexplained, *moved]
         return Finding("hidden" if apart else "agree", trial, gaps, _first(trials, apart))
-    trials.measure_noise()
-    noise = trial.noise or {}
-    moved = [
-        p for p in plan.outputs if gaps[p].error > tolerance.of_output(p, gaps[p], noise.get(p, 0))
-    ]
-    spread = _spread(trials, tolerance, gaps, noise)
+    if moved or spread.unexplained:
+        trials.measure_noise()
+        moved, spread = (
+            _moved_outputs(trials, tolerance, trial),
+            Spread(trials, tolerance, trial, gaps),
+        )
     if not moved and not spread.unexplained:
         return spread.to_watch or Finding("agree", trial, gaps)
 
     local = _without_inherited_rounding(trials, tolerance, trial)
-    spread = _spread(trials, tolerance, local, noise)
+    spread = Spread(trials, tolerance, trial, local)
     start = _first(trials, spread.unexplained)
     for output in moved:
-        own_noise = noise.get(output, 0) if start else _most_noise(trials, output)
+        if start is None and _is_flipped(output, trial, local, trials):
+            return Finding("unstable", trial, gaps, output, output)
+        own_noise = trial.noise_of(output) if start else _most_noise(trials, output)
         if tolerance.is_users or gaps[output].error > NOISE_MULTIPLE * own_noise:
             return Finding("differ", trial, local, start, output)
     if start is None:
@@ -83,13 +66,24 @@ def assess(trials: Trials, tolerance: Tolerance, trial: Trial) -> Finding | list
     return Finding("differ" if is_proven else "unstable", trial, local, start, moved[0])
 
 
-def _strictest(outputs: list[Pair], tolerance: Tolerance, pair: Pair, gaps: Gaps) -> float:
-    return (tolerance.of_output if pair in outputs else tolerance.of_inner)(pair, gaps[pair])
+def _moved_outputs(trials: Trials, tolerance: Tolerance, trial: Trial) -> list[Pair]:
+    return [
+        pair
+        for pair in trials.plan.outputs
+        if trial.gaps[pair].error
+        > tolerance.of_output(pair, trial.gaps[pair], trial.noise_of(pair))
+    ]
+
+
+def _is_flipped(output: Pair, trial: Trial, local: Gaps, trials: Trials) -> bool:
+    """Whether rounding alone tipped a choice, such as an ArgMax, that the noise did not tip."""
+    is_jump = trial.gaps[output].error == math.inf and _most_noise(trials, output) < math.inf
+    return is_jump and local[output].is_identical
 
 
 def _most_noise(trials: Trials, pair: Pair) -> float:
     """Whether a rounding step flips is luck, so one run says little about an unstable model."""
-    return max((trial.noise or {}).get(pair, 0.0) for trial in trials.natural)
+    return max(trial.noise_of(pair) for trial in trials.natural)
 
 
 def _first(trials: Trials, pairs: list[Pair]) -> Pair | None:
@@ -128,62 +122,3 @@ def _is_smooth(trials: Trials, start: Pair, gaps: Gaps) -> bool:
         and len(nodes) <= _SMALL_PART
         and not any(n.op in _JUMPS or n.domain for n in nodes)
     )
-
-
-def _spread(trials: Trials, tolerance: Tolerance, gaps: Gaps, noise: dict[Pair, float]) -> _Spread:
-    """Follow each inner gap toward the outputs.
-
-    Two models may well hold different inner values, as when one weight is scaled up and the next
-    down. Then a second change undoes the first. A gap that only unchanged nodes make vanish is a
-    real difference, which these inputs happen to hide.
-    """
-    plan, spread = trials.plan, _Spread()
-    carried: dict[Pair | Node, frozenset[Pair]] = {}
-    for item in plan.order:
-        incoming = {carried[s] for s in plan.matching.sources_of(item) if s in carried}
-        origins = frozenset().union(*incoming)
-        if isinstance(item, Pair):
-            origins = _passed_on(
-                item, origins, len(incoming) > 1, trials, tolerance, gaps, noise, spread
-            )
-        if origins:
-            carried[item] = origins
-    for output in plan.outputs:
-        spread.unexplained += carried.get(output, ())
-    return spread
-
-
-def _passed_on(
-    pair: Pair,
-    origins: frozenset[Pair],
-    is_meeting: bool,
-    trials: Trials,
-    tolerance: Tolerance,
-    gaps: Gaps,
-    noise: dict[Pair, float],
-    spread: _Spread,
-) -> frozenset[Pair]:
-    gap, plan = gaps.get(pair), trials.plan
-    may_undo = is_meeting or (pair.a.producer is not None and pair.a.producer.op in _INVARIANT)
-    if gap is None:
-        if origins and may_undo and pair not in plan.watched and plan.can_compare(pair):
-            spread.to_watch.append(pair)
-            return frozenset()
-        return origins
-    if gap.error > tolerance.of_inner(pair, gap, noise.get(pair, 0.0)):
-        if pair not in plan.witnesses:
-            return origins
-        # Keep the earliest few: more add nothing, and would cost quadratic time.
-        return origins if len(origins) >= 2 or (origins and not pair.is_edge) else origins | {pair}
-    limit = tolerance.rounding(pair, gap)
-    is_undone = (may_undo or pair in plan.witnesses) and (limit > 0 or _only_layout(origins, gaps))
-    is_undone |= pair.a.producer is not None and pair.a.producer.op in READS_ONLY_SHAPE
-    is_allowed = tolerance.options.rtol is not None or tolerance.options.atol is not None
-    if not (is_undone or (is_allowed and not gap.is_identical)):
-        spread.unexplained += [origin for origin in origins if not gaps[origin].is_structural]
-    return frozenset()
-
-
-def _only_layout(origins: frozenset[Pair], gaps: Gaps) -> bool:
-    """Whether no float differs: an integer or a choice made from a float can hide its gap."""
-    return all(gaps[o].is_structural or not gaps[o].dtype.startswith("float") for o in origins)

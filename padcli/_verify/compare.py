@@ -141,7 +141,7 @@ def histogram(a: Any, b: Any) -> dict[str, int]:
     x, y = a.reshape(-1), b.reshape(-1)
     if a.dtype.kind not in "fc" or a.dtype != b.dtype:
         equal = int(np.count_nonzero(x == y))
-        return {"equal": equal, "unequal": x.size - equal}
+        return {name: n for name, n in (("equal", equal), ("unequal", x.size - equal)) if n}
     edges = np.array([0, *_BINS, np.finfo("f8").max]) * [1, *[_scale(x, y)] * len(_BINS), 1]
     counts = sum(np.bincount(np.searchsorted(edges, e), minlength=6) for _, e in _differences(x, y))
     names = [

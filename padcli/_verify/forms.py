@@ -68,7 +68,7 @@ class Form:
 
 def form_of(node: Node) -> Form:
     weights = node.scope.graph.weights
-    defaults = _defaults(node.domain, node.op, node.opset)
+    defaults = schema_defaults(node.domain, node.op, node.opset)
     attributes = {
         name: _hashable(attribute_value(attribute), weights)
         for name, attribute in node.attributes.items()
@@ -114,7 +114,7 @@ def _meaning(node: Node) -> object:
 
 
 @functools.cache
-def _defaults(domain: str, op: str, opset: int) -> dict[str, str]:
+def schema_defaults(domain: str, op: str, opset: int) -> dict[str, str]:
     schema = schema_at(domain, op, opset)
     given = {k: a.default_value for k, a in schema.attributes.items()} if schema else {}
     return {k: repr(_hashable(attribute_value(a), Weights())) for k, a in given.items() if a.type}

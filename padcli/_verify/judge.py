@@ -24,7 +24,7 @@ from padcli.reports import VerifyReport
 _MORE_RUNS, _MOST_SIZE_RUNS, _MOST_FORCED, _MOST_ROUNDS = 8, 12, 16, 4
 _UNSURE = {
     "hidden": "its result differs, though no output showed that",
-    "unstable": "its result differs, but rounding alone moves the first model as much",
+    "unstable": "its result differs, but rounding alone can do that here",
 }
 
 
@@ -175,9 +175,7 @@ class Judge:
             return self._completed(VerifyReport("inconclusive", reason))
         runs, changed = len(self.trials.natural), len(self.plan.matching.changed)
         reason = f"the outputs agree on {runs} set{'s' * (runs > 1)} of inputs"
-        reason += (
-            ", which reached every changed node" if changed else ", and no node changed its meaning"
-        )
+        reason += ", reaching every change" if changed else "; no node changed its meaning"
         notes = (f"{self._fallback()}; onnx.reference ran it",) if sides else ()
         return self._completed(VerifyReport("pass", reason, notes=notes))
 

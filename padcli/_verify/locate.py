@@ -11,6 +11,7 @@ from padcli._model.graph import Node, Value
 from padcli._verify.assess import Finding
 from padcli._verify.bench import Feeds
 from padcli._verify.compare import histogram
+from padcli._verify.forms import Form, schema_defaults
 from padcli._verify.matching import Pair
 from padcli._verify.plan import Plan
 from padcli.reports import Divergence
@@ -77,10 +78,7 @@ def _causes(plan: Plan, edge: Pair) -> Iterator[str]:
     if ours.operator != theirs.operator and first.opset != second.opset:
         yield f"{first.op} means something else at opset {first.opset} and at {second.opset}"
     for name in sorted(ours.attributes.keys() | theirs.attributes.keys(), key=str):
-        shown = [
-            repr(form.attributes[name]) if name in form.attributes else "the default"
-            for form in (ours, theirs)
-        ]
+        shown = [_attribute(first, ours, name), _attribute(second, theirs, name)]
         if shown[0] != shown[1]:
             is_tensor = isinstance(ours.attributes.get(name), bytes)
             yield f"attribute {name} " + (
@@ -95,6 +93,12 @@ def _causes(plan: Plan, edge: Pair) -> Iterator[str]:
                 yield f"weight {a.name} differs"
             elif a.name != b.name or not edge.is_retuned:
                 yield f"input {index} comes from {_origin(a)} against {_origin(b)}"
+
+
+def _attribute(node: Node, form: Form, name: str) -> str:
+    if name in form.attributes:
+        return repr(form.attributes[name])
+    return schema_defaults(node.domain, node.op, node.opset).get(name, "absent")
 
 
 def _chain(plan: Plan, node: Node) -> str:

@@ -14,6 +14,8 @@ from padcli._model.graph import Node, Scope, Value
 from padcli._verify.prints import Prints, bodies_by_name
 from padcli._verify.subject import Subject
 
+# They take shapes, bounds or axes that can be written in several ways: 0, -1, past the end.
+HAS_SPELLINGS = frozenset({"Expand", "Gather", "Reshape", "Slice", "Squeeze", "Unsqueeze"})
 _MOST_PROBED_CONSTANT = 1 << 14  # elements; a larger one is judged by what it does
 
 
@@ -85,8 +87,12 @@ class Matching:
             return False
         pair.sources = [self._pair(a, b) for a, b in computed]
         forms = self.prints[0].forms[first], self.prints[1].forms[second]
-        if len(computed) < len(operands) or forms[0].key != forms[1].key:
-            pair.is_edge = pair.is_retuned = True
+        pair.is_retuned = len(computed) < len(operands) or forms[0].key != forms[1].key
+        is_respelt = first.op in HAS_SPELLINGS and any(
+            a in self.prints[0].stored or b in self.prints[1].stored for a, b in computed
+        )
+        if pair.is_retuned or is_respelt:
+            pair.is_edge = True
             self.changed.setdefault(first, list(pair.sources))
             self.changed.setdefault(second, list(pair.sources))
         return True

@@ -37,7 +37,7 @@ def _badness(row: OutputComparison) -> tuple[int, float]:
 def _row(
     name: str, kind: str, pair: Pair, finding: Finding, tolerance: Tolerance
 ) -> OutputComparison:
-    gap, noise = finding.trial.gaps[pair], (finding.trial.noise or {}).get(pair, 0.0)
+    gap, noise = finding.trial.gaps[pair], finding.trial.noise_of(pair)
     if gap.error <= tolerance.of_output(pair, gap):
         noise = 0.0
     row = OutputComparison(

@@ -33,6 +33,9 @@ class Trial:
     gaps: Gaps = field(default_factory=dict)
     noise: dict[Pair, float] | None = None  # the first model against itself
 
+    def noise_of(self, pair: Pair) -> float:
+        return self.noise.get(pair, 0.0) if self.noise else 0.0
+
 
 class RefusalError(Exception):
     """The second model fails where the first one works: they differ."""
