@@ -14,6 +14,7 @@ from onnx import SparseTensorProto, TensorProto
 from padcli._elements import Array, element_name
 from padcli._fold.amounts import amount_inputs
 from padcli._fold.deduction import DEDUCIBLE, SMALL, set_known, small_constant
+from padcli._fold.entries import has_entries
 from padcli._fold.evaluators import (
     EVALUATION_ERRORS,
     EVALUATORS,
@@ -29,6 +30,7 @@ from padcli._model.constants import is_constant, stored_tensor
 from padcli._model.graph import Node, Value
 from padcli._model.tensors import from_array, sparse_to_array, to_array
 from padcli.errors import InvalidOperationError, UndefinedResultError
+from padcli.ops._arithmetic import ELEMENTWISE
 from padcli.ops._call import TooLargeError, fits_an_array
 
 
@@ -46,6 +48,13 @@ class Chains:
                 self.pending.update(filter(None, node.outputs))
         elif not self.fold.results.keys().isdisjoint(node.inputs) and self.store_known(node):
             self.fold.rewrites["Constant chain folded"] += 1
+
+    def computes_on_data(self, node: Node) -> bool:
+        """A short cut for most nodes of most models, of which there is nothing to deduce."""
+        data = node.inputs[0] if node.inputs and node.op in ELEMENTWISE else None
+        if data is None or data.known is not None or data.producer is None or data in self.pending:
+            return False
+        return data.producer.op != "Constant" and not any(map(has_entries, node.inputs))
 
     def note_excluded(self, node: Node) -> None:
         if self.has_constant_operands(node):

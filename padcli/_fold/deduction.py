@@ -20,6 +20,7 @@ from padcli._fold.refine import RULES, refine_shape
 from padcli._model.constants import read_constant
 from padcli._model.graph import Node, Value
 from padcli._model.schemas import schema_at
+from padcli._model.trust import FLAGS
 from padcli._model.types import tensor_type
 from padcli.ops._call import TooLargeError, fits_an_array
 
@@ -46,6 +47,8 @@ def is_plain(node: Node) -> bool:
     for name, attribute in node.attributes.items():
         if kinds.get(name) != attribute.type or attribute.ref_attr_name:
             return False
+        if name in FLAGS and attribute.i not in (0, 1):
+            return False
     return node.inputs[0] is not None
 
 
@@ -71,7 +74,7 @@ def deduce_within(node: Node, max_growth: int) -> None:
                 return
         except EVALUATION_ERRORS:
             pass  # reported if a fold turns out to need the node
-    if op in RULES and len(node.inputs) > (op != "ConstantOfShape"):
+    if op in RULES and (len(node.inputs) > 1 or op == "ConstantOfShape"):
         with contextlib.suppress(*EVALUATION_ERRORS):
             refine_shape(node)
 

@@ -105,7 +105,7 @@ def _equal_groups(values: list[Value], weights: Weights) -> Iterator[list[Value]
 def _first_elements(tensor: TensorProto, weights: Weights) -> Hashable:
     if tensor.data_type == TensorProto.STRING:
         return tuple(tensor.string_data)
-    if 0 < len(raw := tensor.raw_data) <= SMALL // 4:
+    if 0 < len(raw := tensor.raw_data) <= SMALL // 4:  # all of it, and the quickest way there
         return raw
     if 0 in tensor.dims:
         return b""

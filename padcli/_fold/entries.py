@@ -45,6 +45,10 @@ class _PartlyKnown(ValueType):
     entries: Array  # of Python numbers and Unknowns
 
 
+def has_entries(value: Value | None) -> bool:
+    return value is not None and type(value.type) is _PartlyKnown
+
+
 def entries_of(value: Value | None) -> Array | None:
     if value is None or not isinstance(value.type, _PartlyKnown) or value.type.value is not value:
         return None
@@ -84,12 +88,8 @@ def follow_size(node: Node) -> None:
 
 def follow_entries(node: Node) -> None:
     """Carry known elements through a node that has an evaluator, though not all are known."""
-    for value in node.inputs:
-        if value is not None and type(value.type) is _PartlyKnown:
-            break
-    else:
-        if node.op != "Concat" or node.output.element not in _TRACKED:
-            return
+    if node.op != "Concat" and not any(map(has_entries, node.inputs)):
+        return
     if node.op in REARRANGERS:
         _rearrange(node)
     elif node.op in ELEMENTWISE or node.op in ("Cast", "CastLike"):

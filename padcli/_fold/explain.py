@@ -8,7 +8,6 @@ from collections.abc import Iterable, Iterator
 from padcli._elements import element_name
 from padcli._fold.amounts import amount_inputs
 from padcli._fold.causes import Cause, Causes
-from padcli._fold.deduction import is_plain
 from padcli._fold.state import TARGETS, Fold, Reason
 from padcli._fold.validity import target_element
 from padcli._model.constants import is_constant
@@ -45,6 +44,7 @@ def grouped(left: Iterable[Left]) -> tuple[NodeGroup, ...]:
 class _Explainer:
     def __init__(self, fold: Fold) -> None:
         self.fold = fold
+        self.examined = set(fold.targets)
 
     @functools.cached_property
     def causes(self) -> Causes:
@@ -56,18 +56,18 @@ class _Explainer:
             return Reason(f"--ops leaves out {family}", f"add {family} to --ops")
         if node in self.fold.reasons:
             return self.fold.reasons[node]
-        if node.scope.in_function and node.has_reference:
-            return Reason("an attribute differs by call of its function")
-        if not is_plain(node):
+        if node not in self.examined:
+            if node.has_reference:
+                return Reason("an attribute differs by call of its function")
             return Reason("its attributes or inputs are not those of its opset")
-        if family != "Cast":
+        if family != "Cast" and len(node.inputs) > 1:
             computed = [value for value in amount_inputs(node) if not is_constant(value)]
             if computed:
                 return _depends("amounts depend on", self.causes.of(computed))
         data = node.operand(0)
         if data.is_input and data.initializer is not None:
             return _depends("its data is", [Cause(data)])
-        if is_constant(data):
+        if (data.producer is None or data.producer.op == "Constant") and is_constant(data):
             if family == "Cast":
                 return Reason("the type to convert to is unknown")
             return Reason("its fill is computed at run time")

@@ -110,9 +110,11 @@ class _Round:
         sweep(fold)
 
     def visit(self, node: Node) -> None:
-        if node.op not in DEDUCIBLE or not is_plain(node):
+        if node.op not in DEDUCIBLE:
             return
         family = TARGETS.get(node.op)
+        if (family is None and self.chains.computes_on_data(node)) or not is_plain(node):
+            return
         if family is None:
             deduce_within(node, self.fold.max_growth)
             self.chains.note(node)

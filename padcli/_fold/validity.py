@@ -20,6 +20,8 @@ from padcli.ops._operands import resolve_axes
 from padcli.reports import NodeGroup
 
 _INDEX_TYPES = (TensorProto.INT32, TensorProto.INT64)
+_ELEMENT_CODES = frozenset(TensorProto.DataType.values())
+_NEWEST_OPSET = defs.onnx_opset_version()
 Numbers = tuple[int, ...]
 
 
@@ -50,7 +52,7 @@ def _check_type(op: str, opset: int, element: int) -> None:
     schema = schema_at("", op, opset)
     if schema is None:
         raise InvalidOperationError(f"opset {opset} has no {op}")
-    if opset > defs.onnx_opset_version() or element not in ELEMENT_TYPES:
+    if opset > _NEWEST_OPSET or element not in ELEMENT_TYPES:
         return
     if f"tensor({element_name(element)})" not in schema.inputs[0].types:
         raise InvalidOperationError(f"{op} does not take {element_name(element)} at opset {opset}")
@@ -61,13 +63,12 @@ def target_element(node: Node) -> int:
     if node.op == "CastLike":
         return node.operand(1).element
     to = node.get("to")
-    return to if isinstance(to, int) and to > max(ELEMENT_TYPES) else resolve_type(to).code
+    return to if isinstance(to, int) and to > 0 else resolve_type(to).code
 
 
 def _check_cast(node: Node) -> None:
     element = target_element(node)
-    is_newer_onnx = node.opset > defs.onnx_opset_version()
-    if element and element not in TensorProto.DataType.values() and not is_newer_onnx:
+    if element and element not in _ELEMENT_CODES and node.opset <= _NEWEST_OPSET:
         raise InvalidOperationError(f"{element} is not the code of an element type")
     _check_type(node.op, node.opset, element)
     if (mode := node.get("round_mode", "up")) not in ("up", "down", "nearest"):

@@ -18,6 +18,7 @@ from padcli._model.index import index_function
 from padcli._model.schemas import schema_at, schema_of
 from padcli._model.tensors import from_array
 from padcli._model.text import text
+from padcli._model.trust import REDUCTIONS, believed, is_safe_to_ask
 from padcli._model.types import UNKNOWN, ValueType, tensor_type, type_from_proto, without_shapes
 
 Types = tuple[ValueType, ...]
@@ -30,8 +31,7 @@ FIRST_INPUT_READ = {
     **dict.fromkeys(("AffineGrid", "CenterCropPad", "Col2Im", "DFT", "Expand", "MaxUnpool"), 1),
     **dict.fromkeys(("OneHot", "Pad", "Reshape", "Resize", "STFT", "Slice", "Split"), 1),
     **dict.fromkeys(("SplitToSequence", "Squeeze", "Tile", "TopK", "Unsqueeze", "Upsample"), 1),
-    **dict.fromkeys(("ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "ReduceMax"), 1),
-    **dict.fromkeys(("ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum", "ReduceSumSquare"), 1),
+    **dict.fromkeys(REDUCTIONS, 1),
 }
 _ELEMENT_BY_TYPE_STRING = {f"tensor({row.name})": code for code, row in ELEMENT_TYPES.items()}
 
@@ -90,15 +90,26 @@ def _body_input(owner: Node, index: int, declared: ValueType) -> ValueType:
 
 def infer_node(node: Node) -> None:
     """Type the outputs from the inputs, and from the outputs of the bodies."""
+    op = node.standard_op
     if node.bodies:
         types = _through_bodies(node)
-    elif node.standard_op == "Constant":
+    elif op == "Constant":
         types = (stored_type(stored_tensor(node.output)),)
+    elif op == "Cast":
+        types = (_cast_type(node),)
     else:
         types = _memoised(node)
     for index, value in enumerate(node.outputs):
         if value is not None:
             value.type = types[index] if index < len(types) else UNKNOWN
+
+
+def _cast_type(node: Node) -> ValueType:
+    data, to = node.input(0), node.attributes.get("to")
+    if data is None or to is None or to.ref_attr_name:
+        return UNKNOWN
+    element = to.i or _ELEMENT_BY_TYPE_STRING.get(f"tensor({text(to.s).lower()})", 0)
+    return tensor_type(element, data.type.dims) if 0 < element < 2**31 else UNKNOWN
 
 
 def _through_bodies(node: Node) -> Types:
@@ -129,19 +140,22 @@ def _memoised(node: Node) -> Types:
             array = read_constant(node.inputs[index], _MOST_SHAPE_ELEMENTS)
             if array is not None and array.dtype.kind in "iufb":
                 contents[index] = array
-    key = (
-        callee or node.op,
-        node.domain,
-        node.opset,
-        tuple([value and value.type.key for value in node.inputs]),
-        tuple([value is None for value in node.outputs]),
-        tuple([attribute.SerializeToString() for attribute in node.attributes.values()]),
-        tuple([(index, array.tobytes()) for index, array in contents.items()]),
-    )
-    memo = node.scope.graph.inferred
-    if key not in memo:
-        memo[key] = _through_call(node, callee, contents) if callee else _by_schema(node, contents)
-    return memo[key]
+    # One flat tuple, built by plain loops: this runs for every node.
+    parts: list[object] = [callee or node.op, node.domain, node.opset, len(node.inputs)]
+    for value in node.inputs:
+        parts.append(value and value.type.key)
+    for value in node.outputs:
+        parts.append(value is None)
+    for attribute in node.attributes.values():
+        parts.append(attribute.SerializeToString())
+    for index, array in contents.items():
+        parts.append((index, array.tobytes()))
+    key, memo = tuple(parts), node.scope.graph.inferred
+    types = memo.get(key)
+    if types is None:
+        types = _through_call(node, callee, contents) if callee else _by_schema(node, contents)
+        memo[key] = types
+    return types
 
 
 def _through_call(node: Node, callee: Scope, contents: dict[int, Array]) -> Types:
@@ -160,8 +174,9 @@ def _by_schema(node: Node, contents: dict[int, Array]) -> Types:
     if schema is None:
         return ()
     inferred: Types = ()
-    if not node.has_reference and all(v is None or v.type is not UNKNOWN for v in node.inputs):
-        inferred = _ask_onnx(node, schema, contents)
+    is_typed = all(value is None or value.type is not UNKNOWN for value in node.inputs)
+    if is_typed and not node.has_reference and is_safe_to_ask(node, contents):
+        inferred = _believed(node, schema, contents)
     return tuple(
         inferred[index]
         if inferred and inferred[index] is not UNKNOWN
@@ -170,10 +185,19 @@ def _by_schema(node: Node, contents: dict[int, Array]) -> Types:
     )
 
 
-def _ask_onnx(node: Node, schema: defs.OpSchema, contents: dict[int, Array]) -> Types:
+def _believed(node: Node, schema: defs.OpSchema, contents: dict[int, Array]) -> Types:
+    if node.op in ("Squeeze", "Unsqueeze") and node.opset < 11:
+        schema = schema_at("", node.op, 11) or schema  # the older rule skips negative axes
+    found = _ask_onnx(node, schema, contents)
     if node.op in ("AveragePool", "LpPool", "MaxPool") and node.get("ceil_mode"):
-        # ONNX Runtime drops a last window that starts in the padding at every version.
-        schema = schema_at("", node.op, max(node.opset, 22)) or schema
+        # ONNX Runtime drops a last window that starts in the padding; the specification only
+        # does from opset 22.
+        newer = schema_at("", node.op, max(node.opset, 22)) or schema
+        found = tuple(map(_either, found, _ask_onnx(node, newer, contents)))
+    return tuple(one if one is UNKNOWN else believed(node, contents, one) for one in found)
+
+
+def _ask_onnx(node: Node, schema: defs.OpSchema, contents: dict[int, Array]) -> Types:
     inputs = [f"i{index}" if value else "" for index, value in enumerate(node.inputs)]
     outputs = [f"o{index}" if value else "" for index, value in enumerate(node.outputs)]
     try:
@@ -206,8 +230,6 @@ def _ask_onnx(node: Node, schema: defs.OpSchema, contents: dict[int, Array]) -> 
 
 def _constrained_element(node: Node, schema: defs.OpSchema, index: int) -> int:
     """An output's element type from the type constraints alone; 0 if they leave it open."""
-    if node.standard_op == "Cast" and not node.attributes["to"].ref_attr_name:
-        return node.attributes["to"].i
     if not schema.outputs:
         return 0
     formal = schema.outputs[min(index, len(schema.outputs) - 1)]
