@@ -87,7 +87,10 @@ def small_constant(value: Value | None) -> Array | None:
         if producer is not None and producer.op != "Constant":
             return None
         shape = value.shape
-        if shape is None or not fits_an_array([size or 0 for size in shape]):
+        if shape is None:
+            return None
+        # Any other shape is settled by the count of its elements.
+        if (0 in shape or len(shape) > 8) and not fits_an_array([size or 0 for size in shape]):
             return None
     return read_constant(value, SMALL)
 

@@ -35,13 +35,11 @@ def fold_graph(
     *,
     ops: Collection[str] = OPS,
     max_growth: int = DEFAULT_MAX_GROWTH,
-    pinned: bool = False,
     dry_run: bool = False,
 ) -> FoldReport:
     """Fold a freshly indexed model and commit it. An invalid node raises `RefusedError`.
 
-    `pinned` says that input sizes were just fixed, so declared shapes may be stale even if nothing
-    folds. A `dry_run` reads no large tensor, and leaves a model that is good only for counting.
+    A `dry_run` reads no large tensor, and leaves a model that is good only for counting.
     """
     if unknown := [op for op in ops if op not in OPS]:
         raise UsageError(f"cannot fold {unknown[0]}; choose from {', '.join(OPS)}")
@@ -51,11 +49,13 @@ def fold_graph(
     left: list[Left] = []
     warnings: list[str] = []
 
+    sure_to_run = _sure_to_run(graph)
+
     def fold_root(root: Scope) -> None:
-        fold = Fold(root, ops, max_growth, dry_run)
+        fold = Fold(root, ops, max_growth, root in sure_to_run, dry_run)
         _settle(fold)
         rewrites.update(+fold.rewrites)
-        if pinned or rewrites.total():
+        if rewrites.total():
             rewrites["Stale shape dropped"] += mark_contradicted_declarations(root)
         left.extend(explain(fold))
         warnings.extend(
@@ -74,6 +74,17 @@ def fold_graph(
             graph.functions[key] = index_function(function.proto, graph)
     fold_root(graph.main)
     return FoldReport(dict(sorted((+rewrites).items())), grouped(left), tuple(warnings))
+
+
+def _sure_to_run(graph: Graph) -> set[Scope]:
+    """The main graph, and the functions that it calls outside any branch or loop."""
+    found, pending = {graph.main}, [graph.main]
+    while pending and graph.functions:
+        for node in pending.pop().nodes():
+            if node.callee is not None and node.callee not in found:
+                found.add(node.callee)
+                pending.append(node.callee)
+    return found
 
 
 def _settle(fold: Fold) -> None:

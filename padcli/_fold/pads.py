@@ -118,7 +118,20 @@ def obstacle_to_pad(fold: Fold, first: Padding, reader: Node) -> str | None:
         return "the Pad after it has another fill"
     if any(one < 0 < other for one, other in pairs):
         return "the Pad after it pads a side that it crops"
+    sizes = reader.operand(0).shape or (None,) * len(first.begins)
+    if any(map(_may_crop_past_data, sizes, first.begins, first.ends, second.begins, second.ends)):
+        return "the Pad after it may crop more than the data has, which some runtimes reject"
     return None
+
+
+def _may_crop_past_data(
+    padded_size: int | None, begin: int, end: int, next_begin: int, next_end: int
+) -> bool:
+    """Whether the second Pad's crop can run through the data into the other side's fill."""
+    crop = -min(begin + next_begin, 0) - min(end + next_end, 0)
+    if padded_size is not None:
+        return crop > padded_size - begin - end
+    return (end > 0 and next_begin < -max(begin, 0)) or (begin > 0 and next_end < -max(end, 0))
 
 
 def add_to_pad(fold: Fold, first: Padding, reader: Node) -> None:

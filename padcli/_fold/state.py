@@ -33,9 +33,15 @@ class Fold:
     """The fold of the main graph or of one function, with the bodies inside it."""
 
     def __init__(
-        self, root: Scope, ops: Collection[str], max_growth: int, is_dry_run: bool
+        self,
+        root: Scope,
+        ops: Collection[str],
+        max_growth: int,
+        is_sure_to_run: bool,
+        is_dry_run: bool,
     ) -> None:
         self.root = root
+        self.is_sure_to_run = is_sure_to_run
         self.graph: Graph = root.graph
         self.ops = ops
         self.max_growth = max_growth

@@ -27,7 +27,7 @@ Numbers = tuple[int, ...]
 
 def reject(fold: Fold, node: Node, rule: str) -> Reason:
     """Refuse the model, unless the invalid node is in a part of it that may never run."""
-    if node.scope.is_main:
+    if node.scope is fold.root and fold.is_sure_to_run:
         raise RefusedError(
             f"{node.op} node {node.label} is invalid: {rule}; correct the model or its export",
             (NodeGroup(node.op, rule, (node.label,)),),

@@ -115,6 +115,10 @@ def _cast_type(node: Node) -> ValueType:
 def _through_bodies(node: Node) -> Types:
     op, outputs = node.standard_op, [[v.type for v in body.outputs] for body in node.bodies]
     if op == "If" and len(outputs) == 2:
+        condition = read_constant(node.input(0), 1)
+        if condition is not None and condition.size:
+            taken = "then_branch" if condition.item() else "else_branch"
+            outputs = [outputs[node.bodies[1].attribute == taken]] * 2
         return tuple(map(_either, *outputs))
     if op in ("Loop", "Scan"):
         return tuple(without_shapes(known) for known in outputs[0][op == "Loop" :])

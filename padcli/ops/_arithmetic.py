@@ -6,7 +6,6 @@ Only operations with one exact result are here: no Sqrt or Exp, whose last bit d
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -113,7 +112,8 @@ def _check_ordered(arrays: Sequence[Array]) -> None:
     """Which of two zeros is the larger, and whether NaN wins, differs by runtime."""
     if arrays[0].dtype.kind != "f":
         return
-    if any(np.isnan(array).any() or np.signbit(array[array == 0]).any() for array in arrays):
+    signs = np.concatenate([np.signbit(array[array == 0]) for array in arrays])
+    if any(np.isnan(array).any() for array in arrays) or (signs.any() and not signs.all()):
         raise UndefinedResultError("runtimes disagree on the order of NaN and -0")
 
 
@@ -126,8 +126,9 @@ def _extreme(function: Function, call: Call) -> Array:
 
 def relu(call: Call) -> Array:
     (data,) = _operands(call, 1, "if")
-    _check_ordered([data])
-    return np.asarray(np.maximum(data, np.zeros((), data.dtype)))
+    zero = np.zeros((), data.dtype)
+    _check_ordered([data, zero])
+    return np.asarray(np.maximum(data, zero))
 
 
 def clip(call: Call) -> Array:
@@ -136,19 +137,18 @@ def clip(call: Call) -> Array:
     bounds = [call.input(1), call.input(2)]
     if call.opset < 11:
         _check_kind(data, "f")
-        largest = float(np.finfo(np.float32).max)
-        given = [call.attributes.get("min", -largest), call.attributes.get("max", largest)]
-        if (np.abs(data.astype(np.float64)) > largest).any() and largest in map(abs, given):
-            raise UndefinedResultError("runtimes disagree on an infinity with no bound")
+        given = [call.attributes.get("min"), call.attributes.get("max")]
         with np.errstate(over="ignore"):
-            bounds = [np.array(bound, data.dtype) for bound in given]
+            bounds = [None if bound is None else np.array(bound, data.dtype) for bound in given]
     present = [data, *(bound for bound in bounds if bound is not None)]
     check_same_type(present)
     _check_ordered(present)
-    sides: list[tuple[Function, float]] = [(np.maximum, -math.inf), (np.minimum, math.inf)]
-    for bound, (limit, infinity) in zip(bounds, sides, strict=True):
+    # An absent bound may be taken for the largest finite value: a float32, as an attribute.
+    largest = float(np.finfo(np.float32 if call.opset < 11 else np.float64).max)
+    sides: list[tuple[Function, int]] = [(np.maximum, -1), (np.minimum, 1)]
+    for bound, (limit, sign) in zip(bounds, sides, strict=True):
         if bound is None:
-            if (data == infinity).any():
+            if (sign * present[0].astype(np.float64) > largest).any():
                 raise UndefinedResultError("runtimes disagree on an infinity with no bound")
         elif bound.size != 1:
             raise InvalidOperationError(f"a bound must have one element, but has {bound.size}")
@@ -184,7 +184,7 @@ def range_(call: Call) -> Array:
     exact_below = 2 ** (np.finfo(dtype).nmant if dtype.kind == "f" else 8 * dtype.itemsize - 2)
     if not all(abs(n) < min(exact_below, 2**51) and n == int(n) for n in numbers):
         raise UndefinedResultError("runtimes may round its steps differently")
-    _check_ordered(arrays)
+    _check_ordered([arrays[0], np.zeros((), dtype)])
     start, limit, delta = map(int, numbers)
     if delta == 0:
         raise InvalidOperationError("delta is 0")

@@ -168,6 +168,18 @@ def test_an_invalid_node_in_a_branch_is_left_with_a_warning(settings, node, rule
     assert rule in warning
 
 
+@pytest.mark.parametrize("is_called", [True, False])
+def test_an_invalid_node_in_a_function_is_refused_if_it_is_sure_to_run(is_called):
+    text = f"""g (float[2] x) => (float[N] y) {{ y = {"local.F" if is_called else "Neg"}(x) }}
+        <domain: "local", opset_import: ["" : 18]>
+        F (a) => (r) {{ p = Constant<value_ints=[1,1,1]>()  r = Pad(a, p) }}"""
+    if is_called:
+        with pytest.raises(RefusedError, match="function F > r"):
+            fold_only(parse(text, local=1))
+    else:
+        assert fold_only(parse(text, local=1)).report.warnings
+
+
 def test_the_length_of_run_time_amounts_is_checked():
     with pytest.raises(RefusedError, match="needs 4 amounts"):
         fold_only(parse("g (float[2,3] x, int64[6] p) => (float[A,B] y) { y = Pad(x, p) }"))

@@ -180,7 +180,7 @@ def test_a_result_is_not_defined_ahead_of_a_body_that_uses_its_name():
 def test_a_function_stores_constant_nodes():
     text = f"""g (float[3] x) => (float[3] y) {{ y = local.F(x) }}
         {FUNCTION} F (a) => (r) {{ c = Constant<value_floats=[1.0]>()
-        p = Constant<value_ints=[1,1]>()  t = Pad(c, p)  r = Add(a, t) }}"""
+        p = Constant<value=int64[2] {{1,1}}>()  t = Pad(c, p)  r = Add(a, t) }}"""
     (function,) = fold(text, domains=LOCAL).model.functions
     assert [node.op_type for node in function.node] == ["Constant", "Add"]
 
@@ -201,7 +201,7 @@ def test_a_parameter_is_not_the_main_graphs_constant():
 )
 def test_an_attribute_reference_differs_by_call(given, body):
     text = f"""g (float[1] x) => (float[N] y) {{ y = local.F<{given}>(x) }}
-        {FUNCTION} F <m> (a) => (r) {{ p = Constant<value_ints=[1,1]>()  {body} }}"""
+        {FUNCTION} F <m> (a) => (r) {{ p = Constant<value=int64[2] {{1,1}}>()  {body} }}"""
     assert fold(text, domains=LOCAL).is_unchanged
 
 
@@ -256,7 +256,6 @@ def test_a_stale_shape_is_neither_used_nor_kept():
     assert [info.name for info in folded.model.graph.value_info] == ["t"]
 
 
-def test_a_stale_shape_goes_after_a_pin_even_if_nothing_folds():
+def test_a_stale_shape_stays_if_nothing_folds():
     model = parse("g (float[3] x) => (float[7] y) <float[7] t> { t = Neg(x)  y = Abs(t) }")
     assert fold_only(model).is_unchanged
-    assert not fold(model, pinned=True).model.graph.value_info

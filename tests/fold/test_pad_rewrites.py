@@ -42,8 +42,8 @@ def test_center_crop_pad_goes_only_at_a_proven_size(shape, is_dropped):
     assert ("CenterCropPad" not in folded.ops) == is_dropped
 
 
-def two_pads(first, second, modes=("constant", "constant"), fills=("1.5", "1.5")):
-    return fold(f"""g (float[N] x) => (float[M] y)
+def two_pads(first, second, modes=("constant", "constant"), fills=("1.5", "1.5"), size=3):
+    return fold(f"""g (float[{size}] x) => (float[M] y)
         <int64[2] p = {braces(first)}, int64[2] q = {braces(second)},
          float v = {{{fills[0]}}}, float w = {{{fills[1]}}}> {{
         a = Pad<mode="{modes[0]}">(x, p, v)  b = Pad<mode="{modes[1]}">(a, q, w)  y = Neg(b) }}""")
@@ -55,7 +55,7 @@ def two_pads(first, second, modes=("constant", "constant"), fills=("1.5", "1.5")
         ([1, 2], [3, 0], "constant", 1),
         ([2, 2], [-3, 1], "constant", 1),
         ([-1, 2], [-1, 1], "constant", 1),
-        ([3, 0], [0, -5], "constant", 1),  # crops through the data into the other side's fill
+        ([3, 0], [0, -5], "constant", 2),  # crops through the data into the other side's fill
         ([-1, 0], [1, 0], "constant", 2),
         ([1, 2], [2, 1], "edge", 1),
         ([2, 0], [0, -4], "edge", 2),
@@ -70,6 +70,11 @@ def test_two_pads(first, second, mode, left):
 @pytest.mark.parametrize("fills", [("1.0", "2.0"), ("0.0", "-0.0")])
 def test_two_pads_with_other_fills_stay(fills):
     assert two_pads([1, 1], [1, 1], fills=fills).is_unchanged
+
+
+def test_two_pads_on_a_dynamic_axis_add_up_unless_the_crop_may_pass_the_data():
+    assert two_pads([2, 2], [-1, 1], size="N").ops.count("Pad") == 1
+    assert two_pads([2, 2], [-3, 1], size="N").is_unchanged
 
 
 def test_two_pads_in_other_modes_stay():
@@ -195,7 +200,9 @@ def test_pad_stays_before_quantised_operators():
     ],
 )
 def test_average_pool(attributes, is_absorbed):
-    assert ("Pad" not in padded(f"y = AveragePool<{attributes}>(t)").ops) == is_absorbed
+    # Older releases of ONNX Runtime miscount uneven pads from opset 19, which added dilations.
+    folded = padded(f"y = AveragePool<{attributes}>(t)", opset=19 if "dil" in attributes else 18)
+    assert ("Pad" not in folded.ops) == is_absorbed
 
 
 def test_average_pool_cannot_count_pads_before_opset_7():

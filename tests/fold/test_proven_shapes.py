@@ -42,6 +42,7 @@ def proven(model):
         ("y = Unsqueeze<axes=[-2]>(x)", 9),
         ("y = Squeeze<axes=[-3]>(x)", 9),
         ("s = SplitToSequence<axis=2>(x)  y = SequenceAt(s, one)", 21),
+        (f"y = {BRANCH}", 21),
     ],
 )
 def test_ordinary_shapes_are_proven_in_full(nodes, opset):
@@ -71,13 +72,30 @@ def test_ordinary_shapes_are_proven_in_full(nodes, opset):
         ("s = SplitToSequence<axis=2>(x, parts)  y = SequenceAt(s, one)", 21),
         ("s = SequenceConstruct(x)  t = SequenceInsert(s, w)  y = SequenceAt(t, one)", 21),
         (f"y = {GROW}", 21),
-        (f"y = {BRANCH}", 21),
+        (f"m = ReduceMax(x)  no = IsNaN(m)  y = {BRANCH.replace('yes', 'no')}", 21),
     ],
 )
 def test_no_wrong_size_is_proven(nodes, opset):
     model = model_of(nodes, opset=opset)
     shape, real = proven(model), run(model, **made_up_inputs(model))[0].shape
     assert shape is None or all(a in (None, b) for a, b in zip(shape, real, strict=True))
+
+
+def test_a_scan_proves_the_shape_of_a_slice_but_not_of_its_state():
+    model = parse("""g (float[4,3] x, float[3] s) => (float[3] y) {
+        y = Scan<num_scan_inputs=1, body = body (float[9] state, float[9] row) => (float[9] next) {
+            next = Add(state, row) }>(s, x) }""")
+    graph = index_model(model)
+    infer_graph(graph)
+    assert [value.shape for value in graph.main.first.bodies[0].inputs] == [None, (3,)]
+
+
+def test_each_call_of_a_function_has_its_own_shape():
+    text = """g (float[2,3] x) => (float[A,B] y) { t = local.F<axis=0>(x)  y = local.F<axis=1>(t) }
+        <domain: "local", opset_import: ["" : 18]>
+        F <axis> (a) => (r) { r = Concat<axis: int = @axis>(a, a) }"""
+    model = parse(text, local=1)
+    assert proven(model) == run(model, **made_up_inputs(model))[0].shape
 
 
 def test_an_overridable_initializer_does_not_decide_a_shape():
