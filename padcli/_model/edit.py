@@ -131,7 +131,10 @@ def remove_node(node: Node) -> None:
 
 def set_initializer(value: Value, tensor: TensorProto) -> None:
     """Define `value` by a tensor. Not for a function's own scope, nor a body in IR 3."""
-    set_text(tensor, "name", [value.name])
+    if value.name.isascii():
+        tensor.name = value.name
+    else:
+        set_text(tensor, "name", [value.name])
     value.producer, value.initializer = None, tensor
     value.type = tensor_type(tensor.data_type, tuple(tensor.dims))
     value.scope.is_edited = True

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from dataclasses import dataclass
 from typing import Literal
@@ -38,12 +39,12 @@ def assess(trials: Trials, tolerance: Tolerance, trial: Trial) -> Finding | list
     if trial.forced:  # no input may lead here, so a gap proves nothing, but it is no pass either
         apart = [*spread.unexplained, *moved]
         return Finding("hidden" if apart else "agree", trial, gaps, _first(trials, apart))
-    if moved or spread.unexplained:
-        trials.measure_noise()
-        moved, spread = (
-            _moved_outputs(trials, tolerance, trial),
-            Spread(trials, tolerance, trial, gaps),
-        )
+    # Each measurement costs a load, so stop at the first that explains the gaps.
+    for which, inner_values in itertools.product(([trial], trials.natural), (False, True)):
+        if moved or spread.unexplained:
+            trials.measure_noise(which, inner_values)
+            moved = _moved_outputs(trials, tolerance, trial)
+            spread = Spread(trials, tolerance, trial, gaps)
     if not moved and not spread.unexplained:
         return spread.to_watch or Finding("agree", trial, gaps)
 

@@ -193,12 +193,9 @@ class Maker:
         if self.hint.below:  # an index that is cast
             return random.integers(self.hint.below, size=count).astype(dtype)
         values: Array
-        if self.hint.sets_size and count <= FEW:
-            return (
-                random.uniform(1, 2, count)
-                if self.recipe.run % 2
-                else random.uniform(0.7, 1.3, count)
-            )
+        if self.hint.sets_size and count <= FEW:  # a scale or a speed: keep the result small
+            values = random.uniform(0.5, 1.3 if self.recipe.run % 2 else 1, count)
+            return 1 / values if self.hint.is_divisor else values
         if style == "positive" or row.name == "float8e8m0":
             return random.random(count, dtype) * 0.9 + 0.05
         values = random.standard_normal(count, dtype)

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from padcli._model.constants import read_constant
+import numpy as np
+from onnx import TensorProto
+
+from padcli._model.constants import read_constant, stored_tensor
 from padcli._model.graph import Node, Value
+from padcli._model.tensors import flat_chunks
 from padcli._verify.subject import READS_ONLY_SHAPE, Subject
 
 # Operators whose first output holds elements of their first input, as they were.
@@ -28,6 +33,7 @@ _SETS_SIZE = {
     "Resize": (1, 2, 3),
 }
 _MOST_SPECIALS = 12
+_CHUNK = 1 << 20
 
 
 @dataclass
@@ -60,6 +66,8 @@ def gather_hints(a: Subject, b: Subject) -> Hints:
                     if subject is a:
                         _note_range(hints[value.name], node, index)
     for name, hint in hints.items():
+        for tables in zip(_tables_read(a, name), _tables_read(b, name), strict=False):
+            hint.specials[:0] = _most_changed_row(*tables)
         hint.is_mask |= "mask" in name.lower()
         hint.is_length = bool(re.search(r"(^|[^a-z])(seq)?len(gth)?s?($|[^a-z])", name.lower()))
         hint.specials = list(dict.fromkeys(hint.specials))[:_MOST_SPECIALS]
@@ -86,6 +94,31 @@ def _uses(start: Value) -> Iterator[tuple[Node, int]]:
                 fresh = [each for each in moved if each and each not in seen]
                 seen.update(fresh)
                 waiting += fresh
+
+
+def _tables_read(subject: Subject, name: str) -> list[Value]:
+    uses = _uses(subject.main.values[name]) if name in subject.main.values else ()
+    return [
+        n.operand(0) for n, index in uses if (n.op, index) == ("Gather", 1) and not n.get("axis")
+    ]
+
+
+def _most_changed_row(a: Value, b: Value) -> list[int]:
+    """Random ids would hardly ever hit one changed row of a large table."""
+    ours, theirs = stored_tensor(a), stored_tensor(b)
+    if not (isinstance(ours, TensorProto) and isinstance(theirs, TensorProto)):
+        return []
+    if (ours.dims, ours.data_type) != (theirs.dims, theirs.data_type) or not ours.dims:
+        return []
+    largest, place = 0.0, 0
+    chunks = (flat_chunks(t, v.scope.graph.weights, _CHUNK) for t, v in ((ours, a), (theirs, b)))
+    for index, (x, y) in enumerate(zip(*chunks, strict=True)):
+        if (unequal := np.flatnonzero(x != y)).size:
+            with np.errstate(all="ignore"):
+                gaps = np.abs(x[unequal] - y[unequal]) if x.dtype.kind == "f" else unequal * 0 + 1
+            if (gaps := np.nan_to_num(gaps)).max() > largest:
+                largest, place = float(gaps.max()), index * _CHUNK + int(unequal[gaps.argmax()])
+    return [place // math.prod(ours.dims[1:])] if largest else []
 
 
 def _note_constants(hint: Hint, node: Node, index: int) -> None:

@@ -12,6 +12,7 @@ from padcli._model.graph import Scope
 from padcli._verify.assess import Finding, assess
 from padcli._verify.bench import Feeds, LoadError
 from padcli._verify.evidence import Doubt, distrusted_by_reference, doubt_about, doubts, grouped
+from padcli._verify.generate import STYLES
 from padcli._verify.locate import describe_feeds, divergence
 from padcli._verify.matching import Pair
 from padcli._verify.output_table import noise_notes, output_table
@@ -22,6 +23,7 @@ from padcli._verify.user_inputs import save_inputs
 from padcli.reports import VerifyReport
 
 _MORE_RUNS, _MOST_SIZE_RUNS, _MOST_FORCED, _MOST_ROUNDS = 8, 12, 16, 4
+_MOST_REVISITED = 6
 _UNSURE = {
     "hidden": "its result differs, though no output showed that",
     "unstable": "its result differs, but rounding alone can do that here",
@@ -66,6 +68,8 @@ class Judge:
         wishes: list[Wish] = [(0, given, {}) for given in complete]
         wishes += [(run, given, {}) for given in partial or [{}] for run in range(count)]
         self._first_runs(wishes, len(complete))
+        if count and self.options.runs is None:
+            self._revisit_rare_bodies()
         yield
         base = partial[0] if partial else {}
         if search.required and not only_given:
@@ -73,6 +77,7 @@ class Judge:
             yield
             sizes = itertools.islice(search.special_sizes(), _MOST_SIZE_RUNS)
             trials.add([(0, base, each) for each in sizes])
+            self._revisit_rare_bodies()
             yield
         forced: set[frozenset[Scope]] = set()
         while len(forced) < _MOST_FORCED:
@@ -81,7 +86,7 @@ class Judge:
             if branches is None:
                 return
             forced.add(frozenset(branches))
-            trials.add(wishes[:1] + wishes[2:3], branches)
+            trials.add(wishes[: len(STYLES)], branches)
             yield
 
     def _first_runs(self, wishes: list[Wish], complete_sets: int) -> None:
@@ -101,6 +106,15 @@ class Judge:
         if not all(pair in trial.gaps for trial in found for pair in self.plan.outputs):
             raise HaltError("an output has a type that cannot be read from the runtime")
         trials.check_functions_load()
+
+    def _revisit_rare_bodies(self) -> None:
+        """A branch that one value of a switch selects has seen one kind of data. Show it all."""
+        trials, revisited = self.trials, set()
+        for scope in self.plan.must_run:
+            reached = [trial for trial in trials.done if scope in trial.a.ran | trial.b.ran]
+            if 0 < len(reached) < len(STYLES) - 1 and len(revisited) < _MOST_REVISITED:
+                revisited.add(scope)
+                trials.add(trials.search.variations(reached[0].feeds, self.input_sets))
 
     def _assess_all(self) -> None:
         for rounds_left in reversed(range(_MOST_ROUNDS)):

@@ -58,13 +58,13 @@ class Plan:
         return pair if node and node.standard_op == "Concat" and self.can_compare(pair) else None
 
     def _guards(self) -> dict[Value, Node]:
-        """New conditions of a Where: like a branch, each side must be seen."""
+        """The condition of each changed Where: like a branch, each side must be seen."""
         guards = {}
         for node in self.matching.changed:
             subject = self.subject_of(node.scope)
             if node.standard_op == "Where" and node.operand(0) in subject.varying:
                 condition = node.operand(0)
-                if condition.producer in self.matching.changed and can_probe(subject, condition):
+                if can_probe(subject, condition):
                     guards[condition] = node
         return guards
 

@@ -18,7 +18,15 @@ from padcli._model.graph import Value
 from padcli._model.limits import MOST_GENERATED_BYTES
 from padcli._model.tensors import to_array
 from padcli._verify.bench import Feeds
-from padcli._verify.generate import FEW, Maker, Recipe, shape_of, special_values, tensor_dims
+from padcli._verify.generate import (
+    FEW,
+    STYLES,
+    Maker,
+    Recipe,
+    shape_of,
+    special_values,
+    tensor_dims,
+)
 from padcli._verify.hints import Hints
 from padcli._verify.runner import RejectedError
 from padcli._verify.sizes import Dimension, Sizes, ladder, lessons
@@ -68,6 +76,22 @@ class Search:
         for step in (0, 1):
             for size, label in itertools.product(self.hints.special_sizes, labels):
                 yield {label: size + step}
+
+    def variations(self, feeds: Feeds, input_sets: list[Feeds]) -> list[tuple[int, Feeds, Sizes]]:
+        """Runs with the sizes and switches of `feeds`, and data of each style."""
+        switches = {
+            name: value
+            for name, value in feeds.items()
+            if any(name in given for given in input_sets)
+            or (
+                isinstance(value, np.ndarray)
+                and value.size <= FEW
+                and (value.dtype.kind != "f" or self.hints.inputs[name].specials)
+            )
+        }
+        if len(switches) == len(feeds):
+            return []
+        return [(run, switches, self._known_sizes(feeds)) for run in range(len(STYLES))]
 
     def find(
         self, run: int, attempt: Callable[[Feeds], T], given: Feeds, wanted: Sizes | None = None

@@ -11,7 +11,7 @@ Sizes = dict[str, int]
 
 # By run: the batch size, and the first size and step for the other dimensions. Odd and unequal
 # sizes come first, since they expose the most.
-_FIRST_CHOICES = ((3, 7, 2), (2, 14, -4), (1, 23, -6), (4, 6, 5), (2, 33, 4), (1, 2, 1))
+_FIRST_CHOICES = ((3, 7, 2), (2, 12, -4), (1, 23, -6), (4, 5, 6), (2, 33, 4), (1, 2, 1))
 _LARGER = ((41, 6), (64, 32), (128, 64), (224, 32), (320, 0), (512, 0), (1024, 0), (16000, 0))
 _MOST_LESSONS = 6
 

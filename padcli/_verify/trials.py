@@ -31,10 +31,11 @@ class Trial:
     a: Observation
     b: Observation = field(default_factory=Observation)
     gaps: Gaps = field(default_factory=dict)
-    noise: dict[Pair, float] | None = None  # the first model against itself
+    noise: dict[Pair, float] = field(default_factory=dict)  # the first model against itself
+    noise_runs: set[bool] = field(default_factory=set)
 
     def noise_of(self, pair: Pair) -> float:
-        return self.noise.get(pair, 0.0) if self.noise else 0.0
+        return self.noise.get(pair, 0.0)
 
 
 class RefusalError(Exception):
@@ -80,7 +81,7 @@ class Trials:
         """Run everything again, since more values are watched."""
         for trial in self.done:
             trial.a = self._observe(0, self.plan.setup(0, trial.forced), trial.feeds)
-            trial.noise = None
+            trial.noise_runs.clear()
         self.done = [trial for trial in self.done if self._run_second(trial)]
 
     def _run_second(self, trial: Trial) -> bool:
@@ -155,29 +156,26 @@ class Trials:
                 gaps[output] = max(gaps[output], by_parts, key=lambda gap: gap.error)
         return gaps
 
-    def measure_noise(self) -> None:
-        """Run the first model with other rounding: fused, and on inputs one float step away.
+    def measure_noise(self, trials: Sequence[Trial], inner_values: bool) -> None:
+        """Run the first model with other rounding: with optimisations on.
 
-        Showing an inner value keeps it from being fused, so the outputs get a run of their own.
+        Showing an inner value keeps it from being fused, so that run also moves each input by one
+        step of its float type.
         """
-        waiting = [trial for trial in self.natural if trial.noise is None]
-        for trial in waiting:
-            trial.noise = {}
-        for outputs_only in () if self.bench.on_reference else (True, False):
-            setup = replace(self.plan.setup(0, outputs_only=outputs_only), optimise=True)
-            for index, trial in enumerate(waiting):
-                self.progress(f"Measuring the noise of {self.a.label}", index, len(waiting))
-                feeds = trial.feeds if outputs_only else self._nudged(trial.feeds)
-                try:
-                    again = self.bench.observe(self.a, setup, feeds)
-                except LoadError:
-                    setup = replace(setup, optimise=False)
-                    continue
-                except RejectedError:
-                    continue
-                assert trial.noise is not None
-                for pair, gap in self._gaps(trial.a, again, side=0).items():
-                    trial.noise[pair] = max(gap.error, trial.noise.get(pair, 0.0))
+        waiting = [
+            t for t in trials if inner_values not in t.noise_runs and not self.bench.on_reference
+        ]
+        setup = replace(self.plan.setup(0, outputs_only=not inner_values), optimise=True)
+        for index, trial in enumerate(waiting):
+            self.progress(f"Measuring the noise of {self.a.label}", index, len(waiting))
+            trial.noise_runs.add(inner_values)
+            feeds = self._nudged(trial.feeds) if inner_values else trial.feeds
+            try:
+                again = self.bench.observe(self.a, setup, feeds)
+            except (LoadError, RejectedError):  # no allowance, then
+                continue
+            for pair, gap in self._gaps(trial.a, again, side=0).items():
+                trial.noise[pair] = max(gap.error, trial.noise_of(pair))
 
     def _nudged(self, feeds: Feeds) -> Feeds:
         """Whole numbers and thresholds stay: one step from those is another case, not noise."""
