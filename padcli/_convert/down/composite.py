@@ -1,0 +1,122 @@
+"""Operators that are spelt with the function body of their schema, and the steps of their kin."""
+
+from __future__ import annotations
+
+import numpy as np
+from onnx import FunctionProto, NodeProto
+
+from padcli._convert.down.facts import counted_from_front, need_element, need_ints, need_rank
+from padcli._convert.down.inline import rename_values
+from padcli._convert.down.registry import Result, adapter, expansion
+from padcli._convert.down.writer import Writer
+from padcli._convert.refusals import CannotConvertError
+from padcli._convert.table import version_at
+from padcli._model import edit
+from padcli._model.attributes import make_attribute
+from padcli._model.functions import bound_copy
+from padcli._model.graph import Node, Value
+from padcli._model.index import imported_opsets
+from padcli._model.schemas import schema_of
+from padcli._model.walk import nodes_in
+
+_OLD_HAMMING = (float(np.float32(25 / 46)), float(np.float32(21 / 46)))
+
+
+@expansion("Bernoulli NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss", 11)
+@expansion("AffineGrid BlackmanWindow HammingWindow HannWindow", 11)
+@expansion("CausalConvWithState GroupedMatMul LinearAttention LogCumSumExp", 13)
+def by_function_body(b: Writer, node: Node) -> Result:
+    """Becomes the function body that ONNX defines for it."""
+    body = _function_body(node)
+    b.opset = imported_opsets(body.opset_import).get("", node.opset)
+    if b.opset < b.target:
+        b.opset = b.target
+    values: dict[str, Value | None] = dict.fromkeys(body.input)
+    values.update(zip(body.input, node.inputs, strict=False))
+    names = {inner: value.name if value else "" for inner, value in values.items()} | {"": ""}
+    stem = next(value.name for value in node.outputs if value)
+
+    def rename(name: str) -> str:
+        if name not in names:
+            names[name] = b.descent.graph.new_name(f"{stem}_{name}")
+        return names[name]
+
+    rename_values(body.node, rename)
+    scope = node.scope
+    for inner in body.node:
+        inputs = [scope.lookup(name) if name else None for name in inner.input]
+        outputs = [Value(name, scope) if name else None for name in inner.output]
+        scope.values.update((value.name, value) for value in outputs if value)
+        b.add_node(inner.op_type, inputs, outputs, **{a.name: a for a in inner.attribute})
+    return [scope.values.get(names.get(name, "")) for name in body.output]
+
+
+def _function_body(node: Node) -> FunctionProto:
+    schema = schema_of(node)
+    if schema is None:
+        raise CannotConvertError("the installed onnx does not define it")
+    for name in node.attributes:
+        node.get(name)  # raises if it has no value
+    if schema.has_context_dependent_function:
+        for value in filter(None, node.inputs):
+            need_element(value)
+        call = NodeProto(
+            op_type=node.op,
+            input=[f"in{i}" if value else "" for i, value in enumerate(node.inputs)],
+            output=[f"out{i}" if value else "" for i, value in enumerate(node.outputs)],
+            attribute=node.attributes.values(),
+        )
+        types = [value.type.key if value else b"" for value in node.inputs]
+        try:
+            raw = schema.get_context_dependent_function(call.SerializeToString(), types)
+        except (ValueError, RuntimeError):
+            raw = b""
+        function = FunctionProto.FromString(raw)
+    else:
+        function = schema.function_body
+    opset = imported_opsets(function.opset_import).get("", node.opset)
+    if not function.node or any(not version_at(n.op_type, opset) for n in nodes_in(function)):
+        raise CannotConvertError("ONNX defines no body for it in this form")
+    defaults = {
+        name: make_attribute(name, formal.default_value)
+        for name, formal in schema.attributes.items()
+        if formal.default_value.type
+    }
+    return bound_copy(function, defaults | node.attributes)
+
+
+@adapter("HammingWindow", 29)
+def hamming_29_17(b: Writer, node: Node) -> Result:
+    """Coefficients other than the old constants need the function body."""
+    if (node.get("alpha"), node.get("beta")) != _OLD_HAMMING:
+        return by_function_body(b, node)
+    b.set(alpha=None, beta=None)
+    return None
+
+
+@adapter("CausalConvWithState", 29)
+def causal_conv_29_27(b: Writer, node: Node) -> Result:
+    """A dilation needs the function body."""
+    if node.get("dilation", 1) != 1:
+        return by_function_body(b, node)
+    b.set(dilation=None)
+    return None
+
+
+@adapter("LinearAttention", 29)
+def linear_attention_29_27(b: Writer, node: Node) -> Result:
+    """`v_num_heads` and the `states` output need the function body."""
+    if node.get("v_num_heads", 0) not in (0, node.get("kv_num_heads")) or any(node.outputs[2:]):
+        return by_function_body(b, node)
+    b.set(v_num_heads=None)
+    edit.set_outputs(node, node.outputs[:2])
+    return None
+
+
+@adapter("DFT", 20)
+def dft_20_17(b: Writer, node: Node) -> None:
+    """A constant axis becomes an attribute, written out since the default differs."""
+    x, given = node.operand(0), node.input(2)
+    axis = need_ints(given, "axis")[0] if given else -2
+    b.set(axis=counted_from_front(axis, need_rank(x)) if x.rank else axis)
+    b.set_inputs(x, node.input(1))

@@ -1,0 +1,174 @@
+"""Pad and CenterCropPad."""
+
+from __future__ import annotations
+
+import numpy as np
+from onnx import TensorProto
+
+from padcli._convert.down.arithmetic import as_float_attribute
+from padcli._convert.down.facts import (
+    constant_of,
+    counted_from_front,
+    need_element,
+    need_ints,
+    need_rank,
+    size_of,
+)
+from padcli._convert.down.registry import Result, adapter, detour, expansion
+from padcli._convert.down.writer import END, Writer
+from padcli._convert.refusals import CannotConvertError
+from padcli._elements import dtype_of
+from padcli._model.graph import Node, Value
+
+_T = TensorProto
+_WITHOUT_CARRIER = (_T.INT64, _T.UINT64, _T.STRING, _T.COMPLEX64, _T.COMPLEX128)
+
+
+@adapter("Pad", 19)
+def pad_19_18(b: Writer, node: Node) -> Result:
+    """Mode wrap becomes Slice and Concat, or Gather."""
+    if node.get("mode") != "wrap":
+        return None
+    x, amounts = node.operand(0), node.operand(1)
+    if constant_of(amounts) is not None:
+        return _pad_without_pad(b, node)
+    axes = _padded_axes(node)
+    for index, axis in enumerate(axes):
+        begin, end = (b.slice(amounts, 0, i, i + 1) for i in (index, index + len(axes)))
+        x = _wrapped_at_run_time(b, x, axis, begin, end)
+    return x
+
+
+def _padded_axes(node: Node) -> list[int]:
+    if given := node.input(3):
+        return need_ints(given, "axes")
+    count = size_of(node.operand(1), 0)
+    return list(range(need_rank(node.operand(0)) if count is None else count // 2))
+
+
+def _wrapped_at_run_time(b: Writer, x: Value, axis: int, begin: Value, end: Value) -> Value:
+    """Negative amounts crop first, and what is left is repeated."""
+    zero, size = b.ints([0]), b.size(x, axis)
+    cut = b.add("Min", begin, zero)
+    kept = b.add("Add", b.add("Add", size, cut), b.add("Min", end, zero))
+    length = b.add("Add", b.add("Add", size, begin), end)
+    shifted = b.add("Sub", b.positions(length), b.add("Max", begin, zero))
+    inside = b.add("Mod", shifted, b.add("Max", kept, b.ints([1])))
+    return b.add("Gather", x, b.add("Sub", inside, cut), axis=axis)
+
+
+def _pad_without_pad(b: Writer, node: Node) -> Value:
+    """Any mode and type, for constant amounts."""
+    x, mode = node.operand(0), node.get("mode", "constant")
+    amounts, axes = need_ints(node.operand(1), "amounts"), _padded_axes(node)
+    if len(amounts) != 2 * len(axes):
+        raise CannotConvertError("it does not have two amounts for each axis")
+    for axis, begin, end in zip(axes, amounts, amounts[len(axes) :], strict=False):
+        if begin < 0 or end < 0:
+            x = b.slice(x, axis, max(-begin, 0), end if end < 0 else END)
+        begin, end = max(begin, 0), max(end, 0)
+        if (begin or end) and mode == "constant":
+            x = _filled(b, x, axis, begin, end, node.input(2))
+        elif begin or end:
+            x = _bordered(b, x, axis, begin, end, mode)
+    return x
+
+
+def _filled(b: Writer, x: Value, axis: int, begin: int, end: int, fill: Value | None) -> Value:
+    element, shape = need_element(x, fill), b.add("Shape", x)
+    if fill is None:
+        fill = b.constant(np.array("" if element == _T.STRING else 0, dtype_of(element)))
+    before, after = b.slice(shape, 0, 0, axis), b.slice(shape, 0, axis + 1, END)
+    head, tail = (
+        [b.add("Expand", b.reshape(fill), b.vector(before, amount, after))] if amount else []
+        for amount in (begin, end)
+    )
+    return b.add("Concat", *head, x, *tail, axis=axis)
+
+
+def _bordered(b: Writer, x: Value, axis: int, begin: int, end: int, mode: str) -> Value:
+    size = size_of(x, axis)
+    if mode == "wrap" and max(begin, end) <= (size or 1):
+        head = [b.slice(x, axis, -begin, END)] if begin else []
+        tail = [b.slice(x, axis, 0, end)] if end else []
+        return b.add("Concat", *head, x, *tail, axis=axis)
+    if size == 0:
+        raise CannotConvertError("it repeats the elements of an empty axis")
+    count, one = b.size(x, axis), b.ints([1])
+    last = b.add("Sub", count, one)
+    at = b.add("Sub", b.positions(b.add("Add", count, b.ints([begin + end]))), b.ints([begin]))
+    if mode == "wrap":
+        at = b.add("Mod", at, count)
+    elif mode == "edge":
+        at = b.add("Min", b.add("Max", at, b.ints([0])), last)
+    elif mode == "reflect":
+        period = b.add("Max", b.add("Add", last, last), one)
+        at = b.add("Abs", b.add("Sub", b.add("Mod", b.add("Add", at, last), period), last))
+    else:
+        raise CannotConvertError(f"it has the unknown mode {mode}")
+    return b.add("Gather", x, at, axis=axis)
+
+
+@adapter("Pad", 18)
+def pad_18_13(b: Writer, node: Node) -> None:
+    """`axes` are spelt out as amounts for every axis."""
+    x, amounts, axes = node.operand(0), node.operand(1), node.input(3)
+    if axes is None:
+        return
+    if constant_of(axes) is not None and x.rank is not None:
+        listed = [counted_from_front(axis, x.rank) for axis in need_ints(axes, "axes")]
+        count = len(listed)
+        picks = [
+            listed.index(axis) + half * count if axis in listed else 2 * count
+            for half in (0, 1)
+            for axis in range(x.rank)
+        ]
+        full = b.add("Gather", b.vector(amounts, 0), b.ints(picks))
+    else:
+        zeros, count_ = b.add("Mul", b.add("Shape", x), b.ints(0)), b.size(axes, 0)
+        halves = b.slice(amounts, 0, 0, count_), b.slice(amounts, 0, count_, END)
+        full = b.vector(*(b.add("ScatterElements", zeros, axes, half) for half in halves))
+    b.set_inputs(x, full, node.input(2))
+
+
+@detour("Pad")
+def pad_of_other_type(b: Writer, node: Node) -> Result:
+    """Strings become Concat or Gather."""
+    return _pad_without_pad(b, node) if node.operand(0).element in _WITHOUT_CARRIER else None
+
+
+@adapter("Pad", 11)
+def pad_11_2(b: Writer, node: Node) -> Result:
+    """Constant amounts become an attribute. A fill that a float cannot hold needs Concat."""
+    x, amounts = node.operand(0), need_ints(node.operand(1), "amounts")
+    fill = node.input(2) if node.get("mode", "constant") == "constant" else None
+    value = as_float_attribute(constant_of(fill)) if fill else None
+    if not amounts:
+        return x
+    if x.element in _WITHOUT_CARRIER or (fill and value is None):
+        return _pad_without_pad(b, node)
+    b.set(pads=amounts, value=value)
+    b.set_inputs(x)
+    return None
+
+
+@expansion("CenterCropPad")
+def center_crop_pad(b: Writer, node: Node) -> Result:
+    """Becomes Slice and Pad; with unknown sizes, a Pad whose amounts are computed."""
+    x, wanted = node.operand(0), b.cast(node.operand(1), _T.INT64)
+    axes = node.get("axes")
+    if axes is None:
+        sizes = b.add("Shape", x)
+    else:
+        sizes = b.vector(*(b.size(x, axis) for axis in axes)) if axes else b.ints([])
+    growth = b.add("Sub", wanted, sizes)
+    begins = b.add("Div", growth, b.ints(2))  # towards zero: the odd element is at the end
+    ends = b.add("Sub", growth, begins)
+    if begins.known is None or ends.known is None:
+        return b.add("Pad", x, b.vector(begins, ends), None, None if axes is None else b.ints(axes))
+    axes = list(range(begins.known.size)) if axes is None else axes
+    for axis, begin, end in zip(axes, begins.known.tolist(), ends.known.tolist(), strict=True):
+        if end < 0:
+            x = b.slice(x, axis, -begin, end)
+    amounts = np.maximum(np.concatenate([begins.known, ends.known]), 0)
+    return b.add("Pad", x, b.constant(amounts), None, b.ints(axes)) if amounts.any() else x

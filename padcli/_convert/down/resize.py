@@ -1,0 +1,254 @@
+"""Resize, whose sampling is fixed before opset 11, and the other operators that sample images."""
+
+from __future__ import annotations
+
+import numpy as np
+from onnx import TensorProto
+
+from padcli._convert.down import sampling
+from padcli._convert.down.facts import (
+    PIN_HINT,
+    constant_of,
+    counted_from_front,
+    entries_of,
+    is_size_of,
+    need_constant,
+    need_ints,
+    need_rank,
+    need_size,
+    size_of,
+)
+from padcli._convert.down.registry import Result, adapter, expansion
+from padcli._convert.down.writer import Writer
+from padcli._convert.refusals import CannotConvertError
+from padcli._model.graph import Node, Value
+
+_TRANSFORM = "coordinate_transformation_mode"
+_POLICY = "keep_aspect_ratio_policy"
+_CENTRED = ("half_pixel", "pytorch_half_pixel")
+_ADDED_AT_11 = (
+    _TRANSFORM,
+    "cubic_coeff_a",
+    "exclude_outside",
+    "extrapolation_value",
+    "nearest_mode",
+)
+
+
+def _given(node: Node, index: int) -> Value | None:
+    """An empty tensor stands for an absent input."""
+    value = node.input(index)
+    return None if value is None or value.shape == (0,) else value
+
+
+def _resized_axes(node: Node) -> list[int]:
+    axes = node.get("axes")
+    if axes is not None:
+        return [counted_from_front(axis, need_rank(node.operand(0))) for axis in axes]
+    given = _given(node, 3) or _given(node, 2)
+    return list(range((given and size_of(given, 0)) or need_rank(node.operand(0))))
+
+
+def _known_scales(node: Node) -> list[np.float32] | None:
+    """For each resized axis, as the runtime works them out."""
+    x, sizes = node.operand(0), _given(node, 3)
+    if sizes is None:
+        scales = constant_of(_given(node, 2))
+        return None if scales is None else list(scales.astype(np.float32))
+    entries, found = entries_of(sizes), []
+    if entries is None:
+        return None
+    for axis, entry in zip(_resized_axes(node), entries, strict=False):
+        size = size_of(x, axis)
+        if is_size_of(entry, x, axis):
+            found.append(np.float32(1))
+        elif size and isinstance(entry, int):
+            found.append(np.float32(entry) / np.float32(size))
+        else:
+            return None
+    return found
+
+
+@adapter("Resize", 19)
+def resize_19_18(b: Writer, node: Node) -> None:
+    """half_pixel_symmetric becomes half_pixel, if the scaled sizes are whole numbers."""
+    if node.get(_TRANSFORM) != "half_pixel_symmetric":
+        return
+    if _given(node, 3) is None or node.get(_POLICY, "stretch") != "stretch":
+        why = "half_pixel_symmetric arrives at opset 19"
+        scales = None if _given(node, 3) else _known_scales(node)
+        if scales is None:
+            raise CannotConvertError(why)
+        for axis, scale in zip(_resized_axes(node), scales, strict=False):
+            if scale % 1 and scale * np.float32(need_size(node.operand(0), axis, why)) % 1:
+                raise CannotConvertError(f"{why}, and a scaled size is not a whole number")
+    b.set(**{_TRANSFORM: "half_pixel"})
+
+
+@adapter("Resize", 18)
+def resize_18_13(b: Writer, node: Node) -> Result:
+    """`axes` are spelt out and the aspect ratio is worked out; antialias must do nothing."""
+    policy = b.take(_POLICY, "stretch")
+    if policy != "stretch" and _given(node, 3) and (sampled := _fit_into_box(b, node, policy)):
+        return sampled
+    if b.take("antialias", 0) and node.get("mode", "nearest") != "nearest":
+        scales = _known_scales(node)
+        is_plain = node.get("mode") == "linear" and node.operand(0).element == TensorProto.FLOAT
+        is_plain = is_plain and node.get(_TRANSFORM) != "tf_crop_and_resize"
+        if scales is None or min(scales) < 1 or not is_plain:
+            raise CannotConvertError("antialias arrives at opset 18, and it changes the result")
+    if "axes" in node.attributes:
+        _spell_axes_out(b, node)
+    return None
+
+
+def _spell_axes_out(b: Writer, node: Node) -> None:
+    x, axes, rank = node.operand(0), _resized_axes(node), need_rank(node.operand(0))
+    roi = _given(node, 1) if node.get(_TRANSFORM) == "tf_crop_and_resize" else None
+    scales_input, sizes = _given(node, 2), _given(node, 3)
+    # Each full vector is picked from the given entries, followed by one for every axis.
+    picks = [axes.index(a) if a in axes else len(axes) + a for a in range(rank)]
+    if roi is not None:
+        ends = [b.scalar_like(n, roi) for n in (0, 1)]
+        whole = b.add("Concat", roi, *(b.unsqueeze(end, 0) for end in ends), axis=0)
+        places = [
+            axes.index(a) + half * len(axes) if a in axes else 2 * len(axes) + half
+            for half in (0, 1)
+            for a in range(rank)
+        ]
+        roi = b.add("Gather", whole, b.ints(places))
+    if sizes is not None:
+        sizes, scales_input = (
+            b.add("Gather", b.vector(sizes, b.add("Shape", x)), b.ints(picks)),
+            None,
+        )
+    elif scales_input is not None:
+        ones = b.constant(np.ones(rank, np.float32))
+        scales_input = b.add("Gather", b.vector(scales_input, ones), b.ints(picks))
+    b.set(axes=None)
+    b.set_inputs(x, roi, scales_input, sizes)
+
+
+def _fit_into_box(b: Writer, node: Node, policy: str) -> Value | None:
+    """All axes are sampled with one scale, though each size is rounded on its own."""
+    x, box = node.operand(0), np.array(need_ints(node.operand(3), "sizes"), np.float32)
+    why = "it keeps the aspect ratio"
+    before = np.array([need_size(x, axis, why) for axis in _resized_axes(node)], np.float32)
+    if box.shape != before.shape or not before.all():
+        raise CannotConvertError("its sizes do not fit its data")
+    scale = (box / before).min() if policy == "not_larger" else (box / before).max()
+    after = np.floor((scale * before).astype(np.float64) + 0.5).astype(np.float32)
+    ignores_scale = node.get(_TRANSFORM) == "align_corners" and (after != before).all()
+    if (after / before == scale).all() or ignores_scale:
+        b.set_inputs(x, node.input(1), None, b.constant(after.astype(np.int64)))
+    elif (np.floor(scale * before) == after).all():
+        b.set_inputs(x, node.input(1), b.constant(np.full(len(before), scale, np.float32)))
+    else:
+        lengths = zip(_resized_axes(node), after.tolist(), strict=True)
+        return sampling.by_gathers(b, node, {axis: (scale, int(n)) for axis, n in lengths})
+    return None
+
+
+@adapter("Resize", 13)
+def resize_13_11(b: Writer, node: Node) -> None:
+    """An absent `roi` or `scales` becomes an empty tensor."""
+    roi, scales = (node.input(i) or b.constant(np.zeros(0, np.float32)) for i in (1, 2))
+    b.set_inputs(node.operand(0), roi, scales, node.input(3))
+
+
+@adapter("Resize", 11)
+def resize_11_10(b: Writer, node: Node) -> Result:
+    """Sizes become scales where the old sampling is the same; else fixed sizes need Gather."""
+    x, mode, sizes = node.operand(0), node.get("mode", "nearest"), _given(node, 3)
+    scales, given = _known_scales(node), _given(node, 2)
+    is_old_linear = mode == "linear" and node.get(_TRANSFORM) == "asymmetric"
+    if scales is None and sizes is None and given is not None and is_old_linear:
+        b.set_inputs(x, given)
+    elif scales is None:
+        need_constant(sizes or given or x, "sizes" if sizes else "scales")
+        raise CannotConvertError("it takes only scales before opset 11", PIN_HINT)
+    else:
+        lengths = [_length(node, axis, scale) for axis, scale in enumerate(scales)]
+        if not all(_samples_as_before(b, node, a, s, lengths[a]) for a, s in enumerate(scales)):
+            return sampling.by_gathers(b, node, dict(enumerate(zip(scales, lengths, strict=True))))
+        b.set_inputs(x, b.constant(np.array(scales, np.float32)) if sizes else given)
+    b.set(**dict.fromkeys(_ADDED_AT_11))
+    return None
+
+
+def _length(node: Node, axis: int, scale: np.float32) -> int | None:
+    size, sizes = size_of(node.operand(0), axis), _given(node, 3)
+    if sizes is not None:
+        entry = (entries_of(sizes) or [])[axis]
+        return entry if isinstance(entry, int) else None
+    return None if size is None else int(scale * np.float32(size))
+
+
+def _samples_as_before(
+    b: Writer, node: Node, axis: int, scale: np.float32, length: int | None
+) -> bool:
+    """Version 10 samples at i / scale. Only for enlarging do runtimes agree that nearest floors."""
+    mode, transform = node.get("mode", "nearest"), node.get(_TRANSFORM, "half_pixel")
+    size, rounding = size_of(node.operand(0), axis), node.get("nearest_mode", "round_prefer_floor")
+    if transform == "tf_crop_and_resize" or mode == "cubic":
+        return False
+    if scale == 1:
+        return transform != "tf_half_pixel_for_nn" or mode == "nearest"
+    if size is not None and int(scale * np.float32(size)) != length:
+        return False
+    if scale < 1 and b.target < 10:
+        return False
+    if mode == "linear":
+        return bool(transform == "asymmetric")
+    if scale < 1:
+        is_whole_step = np.frexp(scale)[0] == 0.5  # a power of two, so nothing is rounded
+        return transform == "asymmetric" and (is_whole_step or (rounding == "ceil" and not size))
+    if transform == "asymmetric" and rounding == "floor":
+        return True
+    if size is None or length is None:
+        is_centred = transform in _CENTRED and rounding.startswith("round")
+        floors = transform == "tf_half_pixel_for_nn" and rounding == "floor"
+        is_doubled = transform == "asymmetric" and rounding == "round_prefer_floor" and scale == 2
+        return scale % 1 == 0 and (is_centred or floors or is_doubled)
+    old = np.minimum(np.floor(np.arange(length, dtype=np.float32) / scale), size - 1)
+    return np.array_equal(sampling.nearest_indices(node, size, scale, length), old)
+
+
+@expansion("Resize", after_steps=True)
+def resize_as_upsample(b: Writer, node: Node) -> Result:
+    """Becomes Upsample if it enlarges; shrinking a fixed size becomes Gather."""
+    x, scales = node.operand(0), need_constant(node.operand(1), "scales")
+    if scales.min(initial=1) >= 1:
+        b.opset = 9
+        return b.add("Upsample", x, node.operand(1), mode=node.get("mode"))
+    lengths = [
+        None if (size := size_of(x, axis)) is None else int(scale * np.float32(size))
+        for axis, scale in enumerate(scales)
+    ]
+    b.set(**{_TRANSFORM: "asymmetric", "nearest_mode": sampling.BY_DIRECTION})
+    return sampling.by_gathers(b, node, dict(enumerate(zip(scales, lengths, strict=True))))
+
+
+@adapter("Upsample", 9)
+def upsample_9_7(b: Writer, node: Node) -> None:
+    """Constant scales become an attribute."""
+    b.set(scales=[float(scale) for scale in need_constant(node.operand(1), "scales")])
+    b.set_inputs(node.operand(0))
+
+
+@adapter("RoiAlign", 16)
+def roi_align_16_10(b: Writer, node: Node) -> None:
+    """It must use output_half_pixel, which is the old behaviour."""
+    if b.take(_TRANSFORM, "half_pixel") != "output_half_pixel":
+        raise CannotConvertError(
+            "half_pixel arrives at opset 16, and the older version enlarges boxes under one pixel"
+        )
+
+
+@adapter("GridSample", 20)
+def grid_sample_20_16(b: Writer, node: Node) -> None:
+    """The modes get their old names. The data must be an image."""
+    if need_rank(node.operand(0), node.operand(1)) != 4:
+        raise CannotConvertError("it samples only two-dimensional images before opset 20")
+    if node.get("mode") in ("linear", "cubic"):
+        b.set(mode=f"bi{node.get('mode')}")

@@ -1,0 +1,108 @@
+"""A Resize of fixed sizes as Gathers, for the samplings that the target's Resize lacks.
+
+Positions are worked out in float32 and in the order that ONNX Runtime uses, so that the same
+pixels are picked.
+"""
+
+from __future__ import annotations
+
+import functools
+
+import numpy as np
+
+from padcli._convert.down.facts import PIN_HINT, kind_of, need_rank, size_of
+from padcli._convert.down.writer import Writer
+from padcli._convert.refusals import CannotConvertError
+from padcli._elements import Array, dtype_of
+from padcli._model.graph import Node, Value
+
+BY_DIRECTION = "by_direction"  # the rounding of version 10: down when enlarging, else up
+_HALF = np.float32(0.5)
+_TIE = 1e-6  # ONNX Runtime takes a fraction this close to one half for a tie
+
+
+def by_gathers(b: Writer, node: Node, axes: dict[int, tuple[np.float32, int | None]]) -> Value:
+    """`axes` holds the scale and the new length of each axis."""
+    x, mode = node.operand(0), node.get("mode", "nearest")
+    transform = node.get("coordinate_transformation_mode", "half_pixel")
+    why = f"the target cannot sample as it does ({mode}, {transform})"
+    if node.get("antialias", 0) or transform == "tf_crop_and_resize":
+        raise CannotConvertError(why)
+    changed = {}
+    for axis, (scale, length) in axes.items():
+        size = size_of(x, axis)
+        if scale != 1 and (size is None or length is None):
+            raise CannotConvertError(f"{why}, and the size of its data is unknown", PIN_HINT)
+        if scale != 1 and size is not None and length is not None:
+            changed[axis] = size, scale, length
+    if all(size == length for size, _, length in changed.values()):
+        return x  # the runtime copies the data when the shape stays
+    if mode != "nearest" and (kind_of(x) != "float" or transform == "tf_half_pixel_for_nn"):
+        raise CannotConvertError(why)
+    for axis, (size, scale, length) in changed.items():
+        if mode == "nearest":
+            indices = nearest_indices(node, size, scale, length)
+            x = b.add("Gather", x, b.constant(indices), axis=axis)
+        else:
+            x = _weighted(b, x, axis, _taps(node, size, _positions(node, size, scale, length)))
+    return x
+
+
+def _positions(node: Node, size: int, scale: np.float32, length: int) -> Array:
+    transform = node.get("coordinate_transformation_mode", "half_pixel")
+    at = np.arange(length, dtype=np.float32)
+    if length == 1 and transform in ("align_corners", "pytorch_half_pixel"):
+        return at
+    if transform in ("half_pixel", "pytorch_half_pixel"):
+        return (at + _HALF) / scale - _HALF
+    if transform == "align_corners":
+        return at * np.float32(size - 1) / np.float32(length - 1)
+    if transform == "tf_half_pixel_for_nn":
+        return (at + _HALF) / scale
+    if transform == "asymmetric":
+        return at / scale
+    raise CannotConvertError(f"it has the unknown coordinate transformation {transform}")
+
+
+def nearest_indices(node: Node, size: int, scale: np.float32, length: int) -> Array:
+    at, rounding = _positions(node, size, scale, length), node.get("nearest_mode", "")
+    below = np.floor(at)
+    if rounding == "floor" or (rounding == BY_DIRECTION and scale >= 1):
+        picked = below
+    elif rounding in ("ceil", BY_DIRECTION):
+        picked = np.ceil(at)
+    else:
+        picked = below + (at - below - _HALF > (-_TIE if rounding == "round_prefer_ceil" else _TIE))
+    indices: Array = np.clip(picked, 0, size - 1).astype(np.int64)
+    return indices
+
+
+def _taps(node: Node, size: int, at: Array) -> list[tuple[Array, Array]]:
+    """The index and the weight of each neighbour, for every position."""
+    if node.get("mode") == "linear":
+        at = np.clip(at, 0, size - 1)
+        below = np.floor(at)
+        return [(below, below + 1 - at), (np.minimum(below + 1, size - 1), at - below)]
+    a = np.float32(node.get("cubic_coeff_a", -0.75))
+    neighbours = np.floor(at) + np.arange(-1, 3, dtype=np.float32)[:, None]
+    d = np.abs(neighbours - at)
+    weights = np.where(
+        d <= 1, ((a + 2) * d - (a + 3)) * d * d + 1, ((d - 5) * d + 8) * d * a - 4 * a
+    )
+    if node.get("exclude_outside", 0):
+        weights = np.where((neighbours < 0) | (neighbours >= size), 0, weights)
+        weights /= weights.sum(axis=0)
+    return list(zip(np.clip(neighbours, 0, size - 1), weights, strict=True))
+
+
+def _weighted(b: Writer, x: Value, axis: int, taps: list[tuple[Array, Array]]) -> Value:
+    shape = (-1, *[1] * (need_rank(x) - 1 - axis))
+    terms = [
+        b.add(
+            "Mul",
+            b.add("Gather", x, b.constant(indices.astype(np.int64)), axis=axis),
+            b.constant(weights.astype(dtype_of(x.element)).reshape(shape)),
+        )
+        for indices, weights in taps
+    ]
+    return functools.reduce(lambda one, other: b.add("Add", one, other), terms)

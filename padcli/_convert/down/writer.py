@@ -1,0 +1,162 @@
+"""The builder of downgrade adapters.
+
+They write in one modern opset whatever the target, and the driver lowers what they wrote. What
+constants and proven shapes decide is worked out on the spot, so the same code gives the plain form
+for a fixed shape and the general form for a symbolic one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from onnx import NodeProto, TensorProto
+
+from padcli._convert.builder import Builder, Conversion, refine_types
+from padcli._elements import Array, element_of
+from padcli._model import edit
+from padcli._model.graph import Graph, Node, Value
+from padcli._model.shapes import infer_scope
+from padcli._model.tensors import from_array
+from padcli._model.types import UNKNOWN
+
+Deduce = Callable[[Node], None]
+
+END = 2**63 - 1  # of a Slice that runs to the end
+_MODERN_OPSET = 18  # from here on, axes are inputs everywhere
+_MOST_LISTED_POSITIONS = 1 << 14
+
+
+class Descent(Conversion):
+    def __init__(self, graph: Graph, target: int, deduce: Deduce, *, is_trial: bool) -> None:
+        super().__init__(graph, target)
+        self.deduce = deduce
+        self.is_trial = is_trial  # the result is thrown away, so large weights need not be read
+
+
+class Writer(Builder):
+    __slots__ = ("below", "descent")
+
+    def __init__(self, descent: Descent, node: Node, below: int) -> None:
+        super().__init__(descent, node, max(node.opset, _MODERN_OPSET))
+        self.descent = descent
+        self.below = below  # the opset that the node itself is in after this rewrite
+
+    def add_node(
+        self,
+        op: str,
+        inputs: Sequence[Value | None],
+        outputs: Sequence[Value | None],
+        **attributes: Any,
+    ) -> Node:
+        node = super().add_node(op, inputs, outputs, **attributes)
+        for body in node.bodies:
+            infer_scope(body, self.descent.deduce)
+        if node.bodies:
+            refine_types(node)
+        self.descent.deduce(node)
+        return node
+
+    def add(
+        self, op: str, *inputs: Value | None, into: Value | None = None, **attributes: Any
+    ) -> Value:
+        value = super().add(op, *inputs, into=into, **attributes)
+        if into is None and value.known is not None and value.element < TensorProto.BFLOAT16:
+            edit.remove_node(self.added.pop())
+            return self.constant(value.known)
+        return value
+
+    def constant(self, array: Array) -> Value:
+        element = element_of(array.dtype).code
+        if self.target >= 9 and element < TensorProto.BFLOAT16:
+            return super().constant(array)
+        # The target's Constant may lack the type. That matters only if the value stays in use.
+        return self.own_constant(array)
+
+    def own_constant(self, array: Array) -> Value:
+        """A Constant node that nothing shares, and that is lowered like any other new node."""
+        value = self.new_value("constant")
+        tensor = from_array(array, weights=self.descent.graph.weights)
+        self.add_node("Constant", [], [value], value=tensor)
+        return value
+
+    def again(self, *inputs: Value | None, **changes: Any) -> list[Value | None]:
+        """Add a copy of the node in its older version, with other inputs. Returns its outputs."""
+        node, modern = self.node, self.opset
+        outputs = [value and self.new_value(node.op.lower()) for value in node.outputs]
+        self.opset = self.below
+        self.add_node(node.op, inputs, outputs, **(node.attributes | changes))
+        self.opset = modern
+        return outputs
+
+    def once_again(self, *inputs: Value | None, **changes: Any) -> Value:
+        first = self.again(*inputs, **changes)[0]
+        assert first is not None
+        return first
+
+    def cast(self, value: Value, element: int) -> Value:
+        return value if value.element == element else self.add("Cast", value, to=element)
+
+    def size(self, x: Value, axis: int) -> Value:
+        """The size of one axis, as a vector of one element."""
+        if x.shape and -len(x.shape) <= axis < len(x.shape) and (n := x.shape[axis]) is not None:
+            return self.ints([n])
+        return self.slice(self.add("Shape", x), 0, axis, axis + 1 or END)
+
+    def vector(self, *parts: int | Value) -> Value:
+        values = [self.ints([part]) if isinstance(part, int) else part for part in parts]
+        return values[0] if len(values) == 1 else self.add("Concat", *values, axis=0)
+
+    def slice(
+        self, x: Value, axis: int, start: int | Value, end: int | Value, step: int = 1
+    ) -> Value:
+        steps = None if step == 1 else self.ints([step])
+        return self.add("Slice", x, self.vector(start), self.vector(end), self.ints([axis]), steps)
+
+    def unsqueeze(self, x: Value, *axes: int) -> Value:
+        return self.add("Unsqueeze", x, self.ints(axes)) if axes else x
+
+    def reshape(self, x: Value, *sizes: int | Value) -> Value:
+        return self.add("Reshape", x, self.vector(*sizes) if sizes else self.ints([]))
+
+    def positions(self, count: Value) -> Value:
+        """0, 1, ... below `count`, which is a vector of one element."""
+        if count.known is not None and count.known.item() <= _MOST_LISTED_POSITIONS:
+            return self.ints(range(count.known.item()))
+        if self.target >= 11:
+            limit = self.add("Squeeze", count, self.ints([0]))
+            return self.add("Range", self.ints(0), limit, self.ints(1))
+        ones = self.add("ConstantOfShape", count, value=np.ones(1, np.float32))
+        return self.add("Squeeze", self.add("NonZero", ones), self.ints([0]))
+
+    def replace(self, results: Sequence[Value | None]) -> None:
+        """Remove the node. The results take over its outputs, and the first its name and notes."""
+        node, heir = self.node, None
+        pairs = [(old, new) for old, new in zip(node.outputs, results, strict=False) if old and new]
+        edit.remove_node(node)
+        fresh = {value for added in self.added for value in added.outputs}
+        for old, new in pairs:
+            if new not in fresh or new.readers or sum(new is other for _, other in pairs) > 1:
+                new = self._copy_of(new)
+            producer = new.producer
+            assert producer is not None
+            edit.set_outputs(producer, [old if v is new else v for v in producer.outputs])
+            if old.type is UNKNOWN:
+                old.type = new.type
+            heir = heir or producer
+        if heir is not None:
+            heir.proto.MergeFrom(_notes(node.proto))
+
+    def _copy_of(self, value: Value) -> Value:
+        if value.known is not None:
+            return self.own_constant(value.known)
+        return self.add("Identity", value, into=self.new_value("copy"))
+
+
+def _notes(proto: NodeProto) -> NodeProto:
+    notes = NodeProto()
+    notes.CopyFrom(proto)
+    for field in ("input", "output", "attribute", "op_type", "domain"):
+        notes.ClearField(field)
+    return notes

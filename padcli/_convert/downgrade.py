@@ -1,0 +1,245 @@
+"""Take a model to an earlier opset, and to the least IR version that it then needs."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from onnx import ModelProto
+
+from padcli._convert import table
+from padcli._convert.down import inline, ir
+from padcli._convert.down.driver import Blocker, Pass
+from padcli._convert.down.registry import LOWEST_TARGET
+from padcli._convert.down.writer import Deduce
+from padcli._convert.imports import default_opset, set_default_opset
+from padcli._convert.kernels import find_unrunnable
+from padcli._convert.refusals import Findings, summary
+from padcli._convert.stale import spread_staleness
+from padcli._model.commit import commit
+from padcli._model.functions import reachable_roots
+from padcli._model.graph import Graph
+from padcli._model.index import index_model
+from padcli._model.text import is_default_domain, text
+from padcli._model.walk import model_nodes
+from padcli.errors import RefusedError, UsageError
+from padcli.reports import ConvertReport, NodeGroup
+
+
+@dataclass
+class _Outcome:
+    graph: Graph
+    blockers: list[Blocker] = field(default_factory=list)
+    rewrites: Counter[str] = field(default_factory=Counter)
+    warnings: list[str] = field(default_factory=list)
+
+
+def downgrade_graph(
+    graph: Graph, target: int | None, *, ir_version: int | None = None, deduce: Deduce
+) -> ConvertReport:
+    """Rewrite `graph.proto` for `target`, or refuse with every node that stands in the way.
+
+    Without a target the opset stays. `ir_version` is the most that the result may have.
+    """
+    model = graph.proto
+    source, source_ir = default_opset(model), model.ir_version
+    _check_request(source, target, ir_version)
+    opset = source if target is None or source is None else target
+    wanted_ir = table.least_ir_version(opset or 1)
+    if ir_version is not None and opset and wanted_ir > ir_version < source_ir:
+        raise _opset_needs_more(opset, ir_version)
+    if target is None and ir_version is not None:
+        wanted_ir = ir_version
+    inlines = (ir_version or wanted_ir) < ir.FIRST_IR_WITH_FUNCTIONS
+
+    if source is None or opset is None or opset == source:
+        outcome = _Outcome(graph)
+        if inlines:
+            _inline(outcome)
+    else:
+        original = _copy(model)
+        outcome = _convert(graph, original, opset, deduce, inlines=inlines, is_trial=False)
+        if outcome.blockers or opset < LOWEST_TARGET:
+            raise _refusal(outcome, original, opset, deduce, ir_version)
+        spread_staleness(outcome.graph)
+        commit(outcome.graph)
+        set_default_opset(model, opset)
+    _lower_ir_version(outcome, wanted_ir, ir_version)
+
+    ops = (text(node.op_type) for node in model_nodes(model) if is_default_domain(node.domain))
+    return ConvertReport(
+        source,
+        opset,
+        source_ir,
+        model.ir_version,
+        dict(sorted((+outcome.rewrites).items())),
+        tuple(outcome.warnings),
+        find_unrunnable(ops, opset) if opset else None,
+    )
+
+
+def lowest_reachable(graph: Graph, *, deduce: Deduce) -> tuple[int, tuple[NodeGroup, ...]]:
+    """The lowest target that works, and the nodes that block the next one. Spoils the graph."""
+    source = default_opset(graph.proto)
+    if source is None or source <= LOWEST_TARGET:
+        return source or LOWEST_TARGET, ()
+    table.check_covered(source)
+    original = _copy(graph.proto)
+    lowest = _search_up(graph, original, LOWEST_TARGET, deduce)
+    if lowest == LOWEST_TARGET:
+        return lowest, ()
+    return lowest, _grouped(_trial(graph, original, lowest - 1, deduce))
+
+
+def _check_request(source: int | None, target: int | None, ir_version: int | None) -> None:
+    if ir_version is not None and ir_version < ir.LOWEST_IR:
+        raise UsageError(f"the lowest IR version with opsets is {ir.LOWEST_IR}, not {ir_version}")
+    if source is None:
+        return
+    if target is not None and target > source:
+        raise UsageError(
+            f"the model is at opset {source}, below {target}; use `padcli upgrade` to raise it"
+        )
+    table.check_covered(source)
+    table.check_covered(source if target is None else target)
+
+
+def _opset_needs_more(opset: int, ir_version: int) -> RefusedError:
+    highest = max(n for n in range(1, opset) if table.least_ir_version(n) <= ir_version)
+    return RefusedError(
+        f"cannot lower the IR version to {ir_version}: opset {opset} needs "
+        f"{table.least_ir_version(opset)}; use --opset {highest} or lower"
+    )
+
+
+def _convert(
+    graph: Graph,
+    original: ModelProto,
+    target: int,
+    deduce: Deduce,
+    *,
+    inlines: bool,
+    is_trial: bool,
+) -> _Outcome:
+    """Convert the index. Functions are given up only as far as they are in the way."""
+    outcome = _Outcome(graph)
+    if target < LOWEST_TARGET:
+        return outcome
+    if inlines:
+        _inline(outcome)
+    _run(outcome, target, deduce, is_trial)
+    if not outcome.blockers or not outcome.graph.functions:
+        return outcome
+    reachable = reachable_roots(outcome.graph)
+    retry = _Outcome(_restored(graph, original))
+    if any(blocker.root in reachable for blocker in outcome.blockers):
+        # Constants and sizes that pass through a call are known only once it is inlined.
+        if not _inline(retry):
+            return outcome
+    else:
+        for name in inline.remove_uncalled_functions(retry.graph):
+            retry.warnings.append(f"function {name} was removed, since nothing calls it")
+        retry.graph = index_model(graph.proto, graph.weights)
+    _run(retry, target, deduce, is_trial)
+    return retry
+
+
+def _run(outcome: _Outcome, target: int, deduce: Deduce, is_trial: bool) -> None:
+    done = Pass(outcome.graph, target, deduce, is_trial=is_trial)
+    outcome.blockers = done.blockers
+    outcome.rewrites += done.rewrites
+    outcome.warnings += done.descent.warnings.sentences()
+    if done.unproven:
+        (op, label), others = done.unproven[0], len(done.unproven) - 1
+        outcome.warnings.append(
+            f"{op} node {label}{f' and {others} more' if others else ''}: the element type is "
+            f"unknown, and opset {target} takes fewer types; declare it in value_info to be sure"
+        )
+
+
+def _inline(outcome: _Outcome) -> bool:
+    graph = outcome.graph
+    if not graph.functions:
+        return False
+    if reason := inline.why_not_inlined(graph):
+        outcome.warnings.append(f"functions were not inlined: {reason}")
+        return False
+    outcome.rewrites["function call inlined"] += inline.inline_functions(graph)
+    outcome.graph = index_model(graph.proto, graph.weights)
+    return True
+
+
+def _lower_ir_version(outcome: _Outcome, wanted: int, most: int | None) -> None:
+    """Get as near to `wanted` as the model allows."""
+    model, weights, rewrites = outcome.graph.proto, outcome.graph.weights, outcome.rewrites
+    if model.functions and wanted < min(model.ir_version, ir.FIRST_IR_WITH_OVERLOADS):
+        inline.remove_overloads(model)
+        if wanted < ir.FIRST_IR_WITH_DEFAULTS and not inline.pass_defaults_explicitly(model):
+            outcome.graph = index_model(model, weights)
+            _inline(outcome)
+    rewrites["unused import dropped"] += len(ir.drop_unused_imports(model))
+    rewrites["ai.onnx.ml import lowered"] += ir.lower_ml_import(model, wanted)
+    if wanted < ir.FIRST_IR_WITH_SPARSE <= model.ir_version:
+        rewrites["sparse initializer made dense"] += ir.make_initializers_dense(model, weights)
+    if model.ir_version <= wanted:
+        return
+    needs = ir.needs_of(model)
+    if most is not None and most < model.ir_version and needs and needs[0].version > most:
+        unmet = [f"{need.what} needs {need.version}" for need in needs if need.version > most]
+        raise RefusedError(f"cannot lower the IR version to {most}: {'; '.join(unmet)}")
+    version = max([wanted, *(need.version for need in needs)])
+    if version == ir.LOWEST_IR and model.graph.initializer:
+        if most == ir.LOWEST_IR:
+            ir.list_weights_as_inputs(model.graph)
+        else:
+            version = 4  # the first in which weights need not be listed as inputs
+    elif version > max(wanted, 4):
+        outcome.warnings.append(f"{needs[0].what} needs IR version {version}")
+    model.ir_version = min(version, model.ir_version)
+
+
+def _refusal(
+    failed: _Outcome, original: ModelProto, target: int, deduce: Deduce, ir_version: int | None
+) -> RefusedError:
+    groups = _grouped(failed.blockers)
+    start = max([LOWEST_TARGET, target + 1, *(blocker.floor for blocker in failed.blockers)])
+    lowest = _search_up(failed.graph, original, start, deduce)
+    fits = (
+        ir_version is None or min(table.least_ir_version(lowest), original.ir_version) <= ir_version
+    )
+    why = summary(groups) if groups else f"padcli goes no lower than opset {LOWEST_TARGET}"
+    return RefusedError(
+        f"cannot downgrade to opset {target}: {why}", groups, lowest if fits else None
+    )
+
+
+def _search_up(graph: Graph, original: ModelProto, candidate: int, deduce: Deduce) -> int:
+    """The lowest target from `candidate` on that works. Each one is really tried."""
+    source = default_opset(original) or 0
+    while candidate < source and (blockers := _trial(graph, original, candidate, deduce)):
+        candidate = max(candidate + 1, *(blocker.floor for blocker in blockers))
+    return min(candidate, source)
+
+
+def _trial(graph: Graph, original: ModelProto, target: int, deduce: Deduce) -> list[Blocker]:
+    inlines = table.least_ir_version(target) < ir.FIRST_IR_WITH_FUNCTIONS
+    fresh = _restored(graph, original)
+    return _convert(fresh, original, target, deduce, inlines=inlines, is_trial=True).blockers
+
+
+def _restored(graph: Graph, original: ModelProto) -> Graph:
+    graph.proto.CopyFrom(original)
+    return index_model(graph.proto, graph.weights)
+
+
+def _grouped(blockers: list[Blocker]) -> tuple[NodeGroup, ...]:
+    findings = Findings()
+    for blocker in blockers:
+        findings.add(blocker.op, blocker.label, blocker.reason, blocker.hint)
+    return findings.groups()
+
+
+def _copy(model: ModelProto) -> ModelProto:
+    copy = ModelProto()
+    copy.CopyFrom(model)
+    return copy
