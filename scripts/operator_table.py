@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from padcli._convert.down import lowest_opset
 from padcli._convert.kernels import LAST_OPSET_WITH_KERNEL
 from padcli._convert.table import STEPS, VERSIONS
 from padcli._convert.up import ADAPTERS
@@ -24,9 +25,12 @@ Every operator of the default domain, up to opset {NEWEST_OPSET}. A conversion r
 - **Versions** are the opsets at which the operator changed. A version in bold takes a rewrite on
   the way up; the other steps leave the node as it is.
 - **Upgrade** says what each rewrite does. [upgrade.md](upgrade.md) has the rules for whole models.
+- **Lowest** is the lowest opset that a downgrade can reach. A node that uses a later feature may
+  stop above it.
+- **Downgrade** says what is done, or required, on the way down.
 
-| Operator | Versions | Upgrade |
-|---|---|---|
+| Operator | Versions | Upgrade | Lowest | Downgrade |
+|---|---|---|---|---|
 """
 
 
@@ -48,9 +52,14 @@ def _upgrade(op: str) -> str:
     return "<br>".join(notes)
 
 
+def _row(op: str) -> str:
+    lowest, downgrade = lowest_opset(op)
+    cells = (op, _versions(op), _upgrade(op), str(lowest), downgrade)
+    return "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |\n"
+
+
 def page() -> str:
-    rows = (f"| {op} | {_versions(op)} | {_upgrade(op)} |\n" for op in VERSIONS)
-    return _INTRODUCTION + "".join(rows)
+    return _INTRODUCTION + "".join(map(_row, VERSIONS))
 
 
 if __name__ == "__main__":

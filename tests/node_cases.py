@@ -9,6 +9,7 @@ onnx expects. The exit status is 1 if any result is wrong or invalid, or padcli 
 
 import argparse
 import collections
+import gc
 import os
 import sys
 import traceback
@@ -27,7 +28,7 @@ from onnx.backend.test.case.node import collect_testcases
 
 import padcli
 from padcli.errors import PadcliError
-from tests.support import run
+from tests.support import parse, run
 
 FAULTS = ("wrong", "invalid", "crashed")
 RUNTIME_ERRORS = (
@@ -111,9 +112,11 @@ def judge(case, command, target, constants):
         return ("valid, but no kernel" if lacks_kernel else "invalid"), failure
     if any(n.op_type.startswith(("Random", "Bernoulli")) for n in model.graph.node):
         return "valid, but random", ""
-    want = as_arrays(case.data_sets[0][1]) if before is None else before
-    if agree(after, want, case.rtol, max(case.atol, 1e-6)):
+    expected, limits = as_arrays(case.data_sets[0][1]), (case.rtol, max(case.atol, 1e-6))
+    if agree(after, expected if before is None else before, *limits):
         return "equal", ""
+    if agree(after, expected, *limits):
+        return "as onnx expects, unlike the original", ""
     # Without the original's result, a fault of the runtime cannot be told from one of ours.
     return ("wrong" if before is not None else "not as onnx expects, and the original fails"), ""
 
@@ -151,6 +154,11 @@ def main():
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
         cases = [case for case in collect_testcases(None) if arguments.k in case.name]
+    # Once here, so that each child finds everything imported.
+    sample = parse("g (float[1] x) => (float[1] y) { y = Relu(x) }", 18)
+    getattr(padcli, arguments.command)(sample, opset=18, verify=False)
+    run(sample, x=np.ones(1, np.float32))
+    gc.freeze()
     direction = 1 if arguments.command == "upgrade" else -1
     faults = 0
     for target in arguments.opsets:

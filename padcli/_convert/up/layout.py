@@ -106,14 +106,8 @@ def split_11_13(b: Builder, node: Node) -> None:
 @adapter("Split", to=18, needs_types=True)
 def split_13_18(b: Builder, node: Node) -> None:
     """An equal split gets `num_outputs`."""
-    x, axis = node.operand(0), node.get("axis", 0)
-    if not is_empty(node.input(1)):
-        return
-    if x.shape and -len(x.shape) <= axis < len(x.shape) and x.shape[axis] == 0:
-        # ONNX Runtime rejects more outputs than elements when it is given their number.
-        b.set_inputs(x, b.ints([0] * len(node.outputs)))
-    else:
-        b.set_inputs(x)
+    if is_empty(node.input(1)):
+        b.set_inputs(node.operand(0))
         b.set(num_outputs=len(node.outputs))
 
 
