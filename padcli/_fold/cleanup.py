@@ -13,6 +13,8 @@ from padcli._model.types import ValueType, type_from_proto
 
 def sweep(fold: Fold) -> None:
     """Remove what has lost its last reader."""
+    for reader in list(fold.waiting):
+        fold.catch_up(reader)
     released = fold.released
     while released:
         value = released.pop()

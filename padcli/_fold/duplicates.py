@@ -12,7 +12,6 @@ from padcli._elements import pack
 from padcli._fold.deduction import SMALL, small_constant
 from padcli._fold.evaluators import operands_of
 from padcli._fold.state import TARGETS, Fold
-from padcli._model import edit
 from padcli._model.constants import stored_tensor
 from padcli._model.graph import Node, Scope, Value
 from padcli._model.tensors import flat_chunks
@@ -70,7 +69,7 @@ def merge_equal_results(fold: Fold) -> None:
 def _merge(fold: Fold, value: Value, kept: Value) -> None:
     if any(reader.op in TARGETS and reader.inputs[0] is value for reader in value.readers):
         fold.is_settled = False  # its readers may now repeat one another
-    if edit.redirect_readers(value, kept):
+    if fold.redirect(value, kept):
         fold.released.append(value)
         fold.rewrites["Equal constants merged"] += 1
 

@@ -121,6 +121,8 @@ class _Round:
         sweep(fold)
 
     def visit(self, node: Node) -> None:
+        if node in self.fold.waiting:
+            self.fold.catch_up(node)
         if node.op not in DEDUCIBLE:
             return
         family = TARGETS.get(node.op)

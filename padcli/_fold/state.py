@@ -19,6 +19,7 @@ from padcli._model.types import tensor_type
 
 # The operators that the fold is about, and the name that `--ops` knows each by.
 TARGETS = {"Pad": "Pad", "CenterCropPad": "CenterCropPad", "Cast": "Cast", "CastLike": "Cast"}
+_MANY_INPUTS = 16
 
 
 class Reason(NamedTuple):
@@ -49,6 +50,7 @@ class Fold:
         self.rewrites: collections.Counter[str] = collections.Counter()
         self.results: dict[Value, None] = {}  # the constants that the fold made
         self.released: list[Value] = []  # these lost a reader, and may be dead
+        self.waiting: dict[Node, dict[Value, Value]] = {}  # see `redirect`
         self.links: list[Node] = []  # the Identity nodes that the fold made
         self.targets: list[Node] = []  # those that this round has left so far, in order
         self.reasons: dict[Node, Reason] = {}
@@ -71,6 +73,25 @@ class Fold:
         self.set_inputs(node, [source, *node.inputs[1:]])
         return True
 
+    def redirect(self, old: Value, new: Value) -> bool:
+        """Make the readers of `old` read `new`, unless a body hides its name from one of them.
+
+        A node with many inputs waits for `catch_up`: rewiring it for each would be quadratic.
+        """
+        if not edit.can_see(old.readers, new):
+            return False
+        for reader in list(old.readers):
+            if len(reader.inputs) > _MANY_INPUTS:
+                self.waiting.setdefault(reader, {})[old] = new
+            else:
+                edit.set_inputs(reader, [new if v is old else v for v in reader.inputs])
+        return True
+
+    def catch_up(self, reader: Node) -> None:
+        changes = self.waiting.pop(reader)
+        if reader.is_alive:
+            edit.set_inputs(reader, [v and changes.get(v, v) for v in reader.inputs])
+
     def bypass(self, node: Node, source: Value) -> bool:
         """Drop a node whose output equals `source`. An Identity stays if the name must."""
         output = node.output
@@ -79,7 +100,7 @@ class Fold:
             edit.can_see([node], source) and _can_produce("Identity", node.opset, source.element)
         ):
             return False
-        edit.redirect_readers(output, source)
+        self.redirect(output, source)
         if not needs_link:
             self.remove(node)
             self.released.append(source)

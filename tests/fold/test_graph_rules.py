@@ -259,3 +259,12 @@ def test_a_stale_shape_is_neither_used_nor_kept():
 def test_a_stale_shape_stays_if_nothing_folds():
     model = parse("g (float[3] x) => (float[7] y) <float[7] t> { t = Neg(x)  y = Abs(t) }")
     assert fold_only(model).is_unchanged
+
+
+def test_a_node_with_many_inputs_is_rewired_in_full():
+    casts = " ".join(f"a{i} = Cast<to=1>(x)  b{i} = Cast<to=1>(c)" for i in range(20))
+    parts = ", ".join(f"a{i}, b{i}" for i in range(20))
+    folded = fold(f"""g (float[2] x) => (float[80] y) <int32[2] c = {{1,2}}> {{
+        {casts}  y = Concat<axis=0>({parts}) }}""")
+    assert [list(node.input) for node in folded.model.graph.node] == [["x", "b0"] * 20]
+    assert list(folded.stored) == ["b0"]
