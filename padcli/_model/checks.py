@@ -55,6 +55,8 @@ def form_problem(node: Node) -> str | None:
         return "has no operator"
     if len(node.attributes) < len(node.proto.attribute):
         return "has an attribute twice"
+    if not all(isinstance(name, str) for name in node.attributes):
+        return "has an attribute whose name is not UTF-8"
     if node.standard_op and node.opset <= 0:
         return "needs the default domain, which the model does not import"
     if callee := node.callee:

@@ -30,6 +30,7 @@ def inspect_model(source: Path | ModelProto, pins: Pins, hashes: bool = False) -
         warnings = list(check_pins(model, pins))
         apply_pins(model.proto, pins.dims, pins.shapes)
         proto, opsets = model.proto, checked_graph(model).main.opsets
+        weight_bytes = _weight_bytes(model)  # before a trial adds to the weights
         fold, after_fold = _trial_fold(model, warnings)
         lowest = highest = None
         if "" in opsets:
@@ -44,7 +45,7 @@ def inspect_model(source: Path | ModelProto, pins: Pins, hashes: bool = False) -
             outputs=_described(proto.graph.output),
             operators=count_operators(proto),
             functions=len(proto.functions),
-            weight_bytes=_weight_bytes(model),
+            weight_bytes=weight_bytes,
             fold=fold,
             after_fold=after_fold,
             lowest=lowest,

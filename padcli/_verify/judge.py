@@ -109,11 +109,11 @@ class Judge:
 
     def _revisit_rare_bodies(self) -> None:
         """A branch that one value of a switch selects has seen one kind of data. Show it all."""
-        trials, revisited = self.trials, set()
+        trials, revisits = self.trials, 0
         for scope in self.plan.must_run:
             reached = [trial for trial in trials.done if scope in trial.a.ran | trial.b.ran]
-            if 0 < len(reached) < len(STYLES) - 1 and len(revisited) < _MOST_REVISITED:
-                revisited.add(scope)
+            if 0 < len(reached) < len(STYLES) - 1 and revisits < _MOST_REVISITED:
+                revisits += 1
                 trials.add(trials.search.variations(reached[0].feeds, self.input_sets))
 
     def _assess_all(self) -> None:
