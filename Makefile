@@ -1,0 +1,50 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+FILES ?= 100000
+
+.PHONY: demo test lint fuzz test-oldest bench clean
+
+demo: $(VENV)/.installed
+	mkdir -p build/demo
+	$(BIN)/padcli fold sample_models/cnn_opset10.onnx -o build/demo/folded.onnx
+	$(BIN)/padcli upgrade build/demo/folded.onnx --opset 18 -o build/demo/opset18.onnx
+	$(BIN)/padcli verify sample_models/cnn_opset10.onnx build/demo/opset18.onnx
+
+test: $(VENV)/.installed-tools
+	$(BIN)/python -m pytest -q -n auto
+
+lint: $(VENV)/.installed-tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict padcli
+
+fuzz: $(VENV)/.installed-tools
+	$(BIN)/python -m tests.fuzz $(FILES)
+
+# The tests on the floors of pyproject.toml. Those versions have wheels for Python 3.11.
+test-oldest:
+	$(PYTHON) -m venv .venv-oldest
+	.venv-oldest/bin/python -m pip install -q -c constraints-oldest.txt -e '.[test]'
+	.venv-oldest/bin/python -m pytest -q -n auto
+
+bench: $(VENV)/.installed .venv-peers/.installed
+	$(BIN)/python benchmarks/commands.py --peers .venv-peers/bin/python $(BENCH)
+	$(BIN)/python benchmarks/evaluators.py
+
+clean:
+	rm -rf build $(VENV) .venv-oldest .venv-peers
+
+$(VENV)/.installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install -q --disable-pip-version-check -c constraints.txt -e .
+	touch $@
+
+$(VENV)/.installed-tools: $(VENV)/.installed
+	$(BIN)/python -m pip install -q --disable-pip-version-check -c constraints.txt -e '.[test,lint]'
+	touch $@
+
+.venv-peers/.installed: benchmarks/peers.txt constraints.txt
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/python -m pip install -q -c constraints.txt -r benchmarks/peers.txt
+	touch $@
