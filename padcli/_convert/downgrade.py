@@ -193,7 +193,7 @@ def _lower_ir_version(outcome: _Outcome, wanted: int, most: int | None) -> None:
             ir.list_weights_as_inputs(model.graph)
         else:
             version = 4  # the first in which weights need not be listed as inputs
-    elif version > max(wanted, 4):
+    elif version > max(wanted, most or 4):
         outcome.warnings.append(f"{needs[0].what} needs IR version {version}")
     model.ir_version = min(version, model.ir_version)
 

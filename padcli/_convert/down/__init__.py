@@ -9,6 +9,7 @@ from padcli._convert.down import (  # noqa: F401 (importing them registers their
     composite,
     constants,
     control,
+    einsum,
     indexing,
     layout,
     normalization,

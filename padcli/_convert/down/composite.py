@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from onnx import FunctionProto, NodeProto
 
@@ -28,9 +30,7 @@ _OLD_HAMMING = (float(np.float32(25 / 46)), float(np.float32(21 / 46)))
 def by_function_body(b: Writer, node: Node) -> Result:
     """Becomes the function body that ONNX defines for it."""
     body = _function_body(node)
-    b.opset = imported_opsets(body.opset_import).get("", node.opset)
-    if b.opset < b.target:
-        b.opset = b.target
+    b.opset = max(imported_opsets(body.opset_import).get("", node.opset), b.target)
     values: dict[str, Value | None] = dict.fromkeys(body.input)
     values.update(zip(body.input, node.inputs, strict=False))
     names = {inner: value.name if value else "" for inner, value in values.items()} | {"": ""}
@@ -52,7 +52,7 @@ def by_function_body(b: Writer, node: Node) -> Result:
 
 
 def _function_body(node: Node) -> FunctionProto:
-    schema = schema_of(node)
+    schema: Any = schema_of(node)  # its stubs lack the methods for function bodies
     if schema is None:
         raise CannotConvertError("the installed onnx does not define it")
     for name in node.attributes:

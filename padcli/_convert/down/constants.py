@@ -97,7 +97,8 @@ def cast_24(b: Writer, node: Node) -> None:
 def cast_like(b: Writer, node: Node) -> Result:
     """Becomes Cast, if the type is known."""
     to = need_element(node.operand(1), node.output)
-    return b.add("Cast", node.operand(0), to=to, **node.attributes)
+    options = {name: node.get(name) for name in node.attributes}
+    return b.add("Cast", node.operand(0), to=to, **options)
 
 
 @adapter("Range", 27)

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from onnx import TensorProto
+from onnx import GraphProto, TensorProto
 
 from padcli._convert.down.facts import counted_from_front, need_rank
 from padcli._convert.down.registry import Result, adapter
 from padcli._convert.down.writer import Writer
 from padcli._convert.refusals import CannotConvertError
 from padcli._model.graph import Node, Value
-from padcli._model.types import UNKNOWN
+from padcli._model.types import UNKNOWN, tensor_type
 
 _SWAP = [1, 0, 2]
 
@@ -39,6 +39,19 @@ def scan_11_9(b: Writer, node: Node) -> None:
                 for axis, value in zip(axes, values, strict=False)
             ]
             b.set(**{name: front})
+
+
+def declare_ranks_in_scan(node: Node) -> None:
+    """ONNX Runtime needs the ranks of the body's results, and infers fewer from old operators."""
+    if node.opset < 9 or node.has_reference or len(node.bodies) != 1:
+        return
+    body, states = node.bodies[0], node.inputs[: len(node.inputs) - node.get("num_scan_inputs")]
+    assert isinstance(body.proto, GraphProto)
+    for infos, values in ((body.proto.input, body.inputs), (body.proto.output, body.outputs)):
+        for info, value in zip(infos, [*states, *values[len(states) :]], strict=False):
+            is_open = not info.type.tensor_type.HasField("shape")
+            if is_open and value is not None and value.rank is not None:
+                info.type.CopyFrom(tensor_type(value.element, (None,) * value.rank).proto)
 
 
 @adapter("Scan", 9)

@@ -44,7 +44,7 @@ _FIXED = frozenset(
     Scan""".split()  # noqa: SIM905
 )
 # Legal forms that ONNX Runtime runs only from some opset on.
-_FIRST_OPSET_WITH_KERNEL = {
+_FIRST_OPSET_WITH_KERNEL: dict[tuple[str, int], int] = {
     ("Clip", _DOUBLE): 12,
     ("DepthToSpace", _T.INT8): 11,
     ("DepthToSpace", _T.UINT8): 11,

@@ -11,7 +11,9 @@ from typing import NamedTuple
 
 from padcli._convert import table
 from padcli._convert.down import ADAPTERS, EXPANSIONS, PLAIN_STEPS, legality
+from padcli._convert.down.control import declare_ranks_in_scan
 from padcli._convert.down.detours import go_round_type, lacks_kernel
+from padcli._convert.down.layout import axes_from_front
 from padcli._convert.down.registry import Result, Rewrite
 from padcli._convert.down.writer import Deduce, Descent, Writer
 from padcli._convert.elements import infer_with_elements
@@ -49,6 +51,7 @@ class Pass:
         self.blockers: list[Blocker] = []
         self.rewrites: Counter[str] = Counter()
         self.unproven: list[tuple[str, str]] = []  # operators and labels
+        self._source, self._may_hide_type = target, False  # of the model's node now being lowered
         type_and_specialise(graph, self._changes, constants=True, infer=self._infer)
         self._unused_before = {value for root in graph.roots for value in _unused_values(root)}
         for root in graph.roots:
@@ -59,7 +62,10 @@ class Pass:
 
     def _changes(self, node: Node) -> bool:
         versions = (table.version_at(node.op, opset) for opset in (node.opset, self.target))
-        return bool(node.standard_op) and len(set(versions)) > 1
+        return bool(node.standard_op) and (len(set(versions)) > 1 or self._has_illegal_axis(node))
+
+    def _has_illegal_axis(self, node: Node) -> bool:
+        return self.target < 11 and legality.has_negative_axis(node)
 
     def _infer(self, root: Scope) -> None:
         """Deduced constants, together with the element types that only declarations give."""
@@ -96,6 +102,8 @@ class Pass:
                 edit.remove_node(node)
             for body in node.bodies if node.is_alive else ():
                 self._sweep(body)
+            if node.is_alive and node.standard_op == "Scan":
+                declare_ranks_in_scan(node)
         for value in scope.values.values():
             is_needed = value.is_used or value.is_input or value in self._unused_before
             if value.initializer is not None and not is_needed:
@@ -108,6 +116,7 @@ class Pass:
             self.blockers.append(Blocker(op, node.label, reason, None, source, scope.root))
         elif self._changes(node):
             label, outputs = node.label, list(filter(None, node.outputs))
+            self._source, self._may_hide_type = source, False
             try:
                 done = self._lower(node, 0)
             except _BlockedError as error:
@@ -118,8 +127,7 @@ class Pass:
                     blocker = Blocker(op, label, reason, error.hint, error.floor, scope.root)
                     self.blockers.append(blocker)
             self.rewrites.update(done)
-            form = legality.form_at(op, self.target) if node.is_alive else None
-            if form and legality.may_hide_newer_type(node, form, source):
+            if self._may_hide_type:
                 self.unproven.append((op, label))
 
     def _as_constants(self, node: Node, outputs: list[Value]) -> list[str]:
@@ -127,7 +135,8 @@ class Pass:
         if node.op == "Constant" or any(value.known is None for value in outputs):
             return []
         for value in outputs:
-            assert value.producer is not None and value.known is not None
+            if value.producer is None or value.known is None:
+                continue  # it is an initializer by now
             b = Writer(self.descent, value.producer, self.target)
             result = b.own_constant(value.known)
             if len(b.node.outputs) == 1:
@@ -166,6 +175,9 @@ class Pass:
         if expansion is not None:
             self._apply(expansion.rewrite, node, target, target + 1, depth)
             return [*done, f"{op} expanded"]
+        if self._has_illegal_axis(node):  # exporters wrote them before they were allowed
+            self._apply(axes_from_front, node, target, target + 1, depth)
+            done.append(f"{op} axes counted from the front")
         node.opset = target
         return done + self._make_legal(node, depth)
 
@@ -188,6 +200,7 @@ class Pass:
             problem = f"no call gives its attribute {error} a value"
         if problem:
             raise _BlockedError(problem, None, target + 1)
+        self._may_hide_type |= legality.may_hide_newer_type(node, form, self._source)
         problem = legality.type_problem(node, form, target)
         if problem is None and not lacks_kernel(node, target):
             return []

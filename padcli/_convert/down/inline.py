@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 
-from onnx import FunctionProto, GraphProto, ModelProto, NodeProto
+from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto
 
 from padcli._convert.table import version_at
 from padcli._model.functions import bound_copy, reachable_roots
@@ -157,7 +157,9 @@ def rename_values(nodes: Iterable[NodeProto], rename: Rename) -> None:
 
 def rename_graph(graph: GraphProto, rename: Rename) -> None:
     sparse = [tensor.values for tensor in graph.sparse_initializer]
-    for entry in (*graph.input, *graph.output, *graph.value_info, *graph.initializer, *sparse):
+    named: list[ValueInfoProto | TensorProto] = [*graph.input, *graph.output, *graph.value_info]
+    named += [*graph.initializer, *sparse]
+    for entry in named:
         set_text(entry, "name", [rename(text(entry.name))])
     rename_values(graph.node, rename)
 

@@ -150,8 +150,8 @@ def lower_ml_import(model: ModelProto, wanted_ir: int) -> bool:
         ),
         default=version,
     )
-    for owner in (model, *model.functions):
-        for entry in owner.opset_import:
+    for imports in (model.opset_import, *(f.opset_import for f in model.functions)):
+        for entry in imports:
             if entry.domain == _ML:
                 entry.version = min(least, entry.version)
     return least < version

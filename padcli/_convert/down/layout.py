@@ -17,29 +17,23 @@ from padcli._convert.down.facts import (
     size_of,
 )
 from padcli._convert.down.reductions import ALL_BUT_SUM
-from padcli._convert.down.registry import Result, adapter
+from padcli._convert.down.registry import Result, adapter, detour
 from padcli._convert.down.writer import END, Writer
 from padcli._convert.refusals import CannotConvertError
 from padcli._model.graph import Node, Value
 
 
-@adapter(f"ArgMax ArgMin Compress Concat Flatten ReduceSum Split Squeeze {ALL_BUT_SUM}", 11)
+@adapter("ArgMax ArgMin Compress Concat Flatten Split Squeeze Unsqueeze", 11)
+@adapter(f"ReduceSum {ALL_BUT_SUM}", 11)
 def axes_from_front(b: Writer, node: Node) -> None:
     """Negative axes are counted from the front."""
     alike = [*node.inputs, *node.outputs] if node.op in ("Concat", "Split") else node.inputs[:1]
     if node.get("axis", 0) < 0:
         b.set(axis=counted_from_front(node.get("axis"), need_rank(*alike)))
     if min(axes := node.get("axes", ()), default=0) < 0:
-        b.set(axes=sorted(counted_from_front(axis, need_rank(*alike)) for axis in axes))
-
-
-@adapter("Unsqueeze", 11)
-def unsqueeze_11_1(b: Writer, node: Node) -> None:
-    """Negative axes are counted from the front."""
-    axes = node.get("axes")
-    if min(axes, default=0) < 0:
-        rank = need_rank(node.operand(0)) + len(axes)
-        b.set(axes=sorted(counted_from_front(axis, rank) for axis in axes))
+        rank = need_rank(*alike) + (len(axes) if node.op == "Unsqueeze" else 0)
+        front = [counted_from_front(axis, rank) for axis in axes]
+        b.set(axes=front if node.op == "Slice" else sorted(front))
 
 
 @adapter("Squeeze Unsqueeze", 13)
@@ -108,7 +102,9 @@ def split_18_13(b: Writer, node: Node) -> None:
 def split_13_11(b: Writer, node: Node) -> Result:
     """Constant sizes become an attribute; others become a Slice for each part."""
     x, sizes = node.operand(0), node.input(1)
-    if sizes is None or constant_of(sizes) is not None or b.target < 10:
+    known = constant_of(sizes)
+    # A negative size, as in a branch that never runs, would stop the model from loading.
+    if sizes is None or (b.target < 10 if known is None else known.min(initial=0) >= 0):
         b.set(split=(sizes and need_ints(sizes, "sizes")) or None)
         b.set_inputs(x)
         return None
@@ -132,8 +128,7 @@ def slice_11_10(b: Writer, node: Node) -> None:
         rank = b.cast(b.add("Shape", b.add("Shape", x)), axes.element or TensorProto.INT64)
         front = b.add("Mod", axes, rank)
     elif known.min(initial=0) < 0:
-        rank_ = need_rank(x)
-        listed = [counted_from_front(axis, rank_) for axis in known.reshape(-1).tolist()]
+        listed = [counted_from_front(axis, need_rank(x)) for axis in known.reshape(-1).tolist()]
         front = b.cast(b.ints(listed), axes.element)
     else:
         return
@@ -178,6 +173,15 @@ def depth_to_space_11_1(b: Writer, node: Node) -> Result:
         return None
     x, block = node.operand(0), node.get("blocksize") ** 2
     return b.once_again(_channels_transposed(b, x, b.size(x, 1), (-1, block)))
+
+
+@detour("DepthToSpace")
+def depth_to_space_in_float(b: Writer, node: Node) -> Result:
+    """Bytes go through float, the type that runtimes have a kernel for."""
+    x = node.operand(0)
+    if x.element not in (TensorProto.INT8, TensorProto.UINT8):
+        return None
+    return b.cast(b.once_again(b.cast(x, TensorProto.FLOAT)), x.element)
 
 
 @adapter("SpaceToDepth", 28)

@@ -78,10 +78,8 @@ def form_problem(node: Node, form: Form, target: int) -> str | None:
             node.get(name), (target,)
         ):
             return f"opset {target} has no {name} {node.get(name)}"
-        if target < 11 and name in _AXES and node.op not in _ALWAYS_COUNTED_FROM_BACK:
-            axes = node.get(name)
-            if min(axes if isinstance(axes, list) else [axes], default=0) < 0:
-                return f"opset {target} has no negative axes"
+    if target < 11 and has_negative_axis(node):
+        return f"opset {target} has no negative axes"
     for name in form.required:
         if name not in node.attributes:
             return f"opset {target} requires the attribute {name}"
@@ -92,6 +90,12 @@ def form_problem(node: Node, form: Form, target: int) -> str | None:
     if len(node.outputs) not in form.output_counts:
         return f"opset {target} does not give this set of outputs"
     return None
+
+
+def has_negative_axis(node: Node) -> bool:
+    """One that is illegal before opset 11."""
+    given = (node.attributes[name] for name in _AXES if name in node.attributes)
+    return node.op not in _ALWAYS_COUNTED_FROM_BACK and any(min([a.i, *a.ints]) < 0 for a in given)
 
 
 def slots_of(node: Node, form: Form) -> Iterator[tuple[Value, Slot]]:

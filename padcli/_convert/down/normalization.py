@@ -128,19 +128,9 @@ def batch_normalization_14_9(b: Writer, node: Node) -> Result:
 
 @adapter("MeanVarianceNormalization", 29)
 def mean_variance_29_13(b: Writer, node: Node) -> Result:
-    """An epsilon other than the old constant needs the formula."""
-    epsilon = b.take("epsilon", _MVN_EPSILON)
-    if epsilon == _MVN_EPSILON:
-        return None
+    """Becomes the formula, since runtimes add no epsilon in the older version."""
+    epsilon = node.get("epsilon", _MVN_EPSILON)
     x, axes = _stashed(b, node), b.ints(node.get("axes", (0, 2, 3)))
     centred = b.add("Sub", x, b.add("ReduceMean", x, axes))
     divisor = b.add("Add", b.add("Sqrt", _mean_square(b, centred, axes)), b.scalar_like(epsilon, x))
     return b.cast(b.add("Div", centred, divisor), need_element(node.operand(0)))
-
-
-@adapter("MeanVarianceNormalization", 13)
-def mean_variance_13_9(b: Writer, node: Node) -> None:
-    """Below opset 11, negative axes are counted from the front."""
-    axes = node.get("axes", ())
-    if b.target < 11 and min(axes, default=0) < 0:
-        b.set(axes=[counted_from_front(axis, need_rank(node.operand(0))) for axis in axes])

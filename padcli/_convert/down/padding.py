@@ -110,11 +110,11 @@ def _bordered(b: Writer, x: Value, axis: int, begin: int, end: int, mode: str) -
 
 
 @adapter("Pad", 18)
-def pad_18_13(b: Writer, node: Node) -> None:
+def pad_18_13(b: Writer, node: Node) -> Result:
     """`axes` are spelt out as amounts for every axis."""
     x, amounts, axes = node.operand(0), node.operand(1), node.input(3)
-    if axes is None:
-        return
+    if axes is None or node.get("mode") == "wrap":  # PyTorch writes wrap at opset 18 too
+        return pad_19_18(b, node)
     if constant_of(axes) is not None and x.rank is not None:
         listed = [counted_from_front(axis, x.rank) for axis in need_ints(axes, "axes")]
         count = len(listed)
@@ -125,10 +125,11 @@ def pad_18_13(b: Writer, node: Node) -> None:
         ]
         full = b.add("Gather", b.vector(amounts, 0), b.ints(picks))
     else:
-        zeros, count_ = b.add("Mul", b.add("Shape", x), b.ints(0)), b.size(axes, 0)
-        halves = b.slice(amounts, 0, 0, count_), b.slice(amounts, 0, count_, END)
+        zeros, given = b.add("Mul", b.add("Shape", x), b.ints(0)), b.size(axes, 0)
+        halves = b.slice(amounts, 0, 0, given), b.slice(amounts, 0, given, END)
         full = b.vector(*(b.add("ScatterElements", zeros, axes, half) for half in halves))
     b.set_inputs(x, full, node.input(2))
+    return None
 
 
 @detour("Pad")

@@ -11,6 +11,7 @@ from padcli._convert.refusals import CannotConvertError
 from padcli._model.graph import Node, Value
 
 _T = TensorProto
+_LIMITS: dict[int, tuple[int, int]] = {_T.BOOL: (0, 1), _T.INT8: (-128, 127), _T.UINT8: (0, 255)}
 ALL_BUT_SUM = (
     "ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd "
     "ReduceSumSquare"
@@ -43,7 +44,7 @@ def _without_reducing(b: Writer, op: str, x: Value) -> Value:
 def extreme_of_narrow_type(b: Writer, node: Node) -> Result:
     """Booleans and 8-bit integers go through int32."""
     x = node.operand(0)
-    limits = {_T.BOOL: (0, 1), _T.INT8: (-128, 127), _T.UINT8: (0, 255)}.get(x.element)
+    limits = _LIMITS.get(x.element)
     if limits is None:
         return None
     result = b.once_again(b.cast(x, _T.INT32), *node.inputs[1:])

@@ -202,14 +202,15 @@ def _samples_as_before(
         return bool(transform == "asymmetric")
     if scale < 1:
         is_whole_step = np.frexp(scale)[0] == 0.5  # a power of two, so nothing is rounded
-        return transform == "asymmetric" and (is_whole_step or (rounding == "ceil" and not size))
+        is_same = is_whole_step or (rounding == "ceil" and not size)
+        return bool(transform == "asymmetric" and is_same)
     if transform == "asymmetric" and rounding == "floor":
         return True
     if size is None or length is None:
         is_centred = transform in _CENTRED and rounding.startswith("round")
         floors = transform == "tf_half_pixel_for_nn" and rounding == "floor"
         is_doubled = transform == "asymmetric" and rounding == "round_prefer_floor" and scale == 2
-        return scale % 1 == 0 and (is_centred or floors or is_doubled)
+        return bool(scale % 1 == 0 and (is_centred or floors or is_doubled))
     old = np.minimum(np.floor(np.arange(length, dtype=np.float32) / scale), size - 1)
     return np.array_equal(sampling.nearest_indices(node, size, scale, length), old)
 

@@ -20,6 +20,7 @@ from padcli._model.graph import Graph, Node, Value
 from padcli._model.shapes import infer_scope
 from padcli._model.tensors import from_array
 from padcli._model.types import UNKNOWN
+from padcli._model.weights import LARGE
 
 Deduce = Callable[[Node], None]
 
@@ -79,6 +80,8 @@ class Writer(Builder):
         value = self.new_value("constant")
         tensor = from_array(array, weights=self.descent.graph.weights)
         self.add_node("Constant", [], [value], value=tensor)
+        if array.nbytes < LARGE:
+            value.known = array
         return value
 
     def again(self, *inputs: Value | None, **changes: Any) -> list[Value | None]:
