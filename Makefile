@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 FILES ?= 100000
 
-.PHONY: demo test lint fuzz test-oldest bench clean
+.PHONY: demo test lint fuzz test-oldest bench bytecode clean
 
 demo: $(VENV)/.installed
 	mkdir -p build/demo
@@ -11,7 +11,7 @@ demo: $(VENV)/.installed
 	$(BIN)/padcli upgrade build/demo/folded.onnx --opset 18 -o build/demo/opset18.onnx
 	$(BIN)/padcli verify sample_models/cnn_opset10.onnx build/demo/opset18.onnx
 
-test: $(VENV)/.installed-tools
+test: $(VENV)/.installed-tools bytecode
 	$(BIN)/python -m pytest -q -n auto
 
 lint: $(VENV)/.installed-tools
@@ -28,9 +28,13 @@ test-oldest:
 	.venv-oldest/bin/python -m pip install -q -c constraints-oldest.txt -e '.[test]'
 	.venv-oldest/bin/python -m pytest -q -n auto
 
-bench: $(VENV)/.installed .venv-peers/.installed
+bench: bytecode .venv-peers/.installed
 	$(BIN)/python benchmarks/commands.py --peers .venv-peers/bin/python $(BENCH)
 	$(BIN)/python benchmarks/evaluators.py
+
+# As an ordinary install has it. Where PYTHONDONTWRITEBYTECODE is set, every run would compile.
+bytecode: $(VENV)/.installed
+	$(BIN)/python -m compileall -q padcli
 
 clean:
 	rm -rf build $(VENV) .venv-oldest .venv-peers

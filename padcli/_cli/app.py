@@ -8,26 +8,40 @@ from typing import Annotated
 
 import typer
 
-from padcli._cli import evaluate, inspecting, prepare, rewrite, verify
+from padcli._cli import inspecting, prepare, rewrite, verify
 from padcli._cli.failures import failure_report
 from padcli._cli.output import print_json, say
 from padcli._cli.render import show_failure
 from padcli._cli.startup import defer_onnx_package, prepare_process
 from padcli._version import VERSION
 
-app = typer.Typer(
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    no_args_is_help=True,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-app.command("fold")(rewrite.fold)
-app.command("upgrade")(rewrite.upgrade)
-app.command("downgrade")(rewrite.downgrade)
-app.command("verify")(verify.verify)
-app.command("prepare")(prepare.prepare)
-app.command("inspect")(inspecting.inspect)
-app.add_typer(evaluate.app, name="eval")
+_COMMANDS = {
+    "fold": rewrite.fold,
+    "upgrade": rewrite.upgrade,
+    "downgrade": rewrite.downgrade,
+    "verify": verify.verify,
+    "prepare": prepare.prepare,
+    "inspect": inspecting.inspect,
+}
+
+
+def _make_app(wanted: str | None) -> typer.Typer:
+    """Typer takes its time over every flag, so a command that is named is built alone."""
+    app = typer.Typer(
+        callback=_before_any_command,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        no_args_is_help=True,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    for name, command in _COMMANDS.items():
+        if wanted == name or wanted not in _COMMANDS:
+            app.command(name)(command)
+    if wanted not in _COMMANDS:
+        from padcli._cli import evaluate
+
+        app.add_typer(evaluate.app, name="eval")
+    return app
 
 
 def _print_version(wanted: bool) -> None:
@@ -36,7 +50,6 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _before_any_command(
     version: Annotated[
         bool,
@@ -66,7 +79,7 @@ def run() -> None:
     prepare_process()
     arguments = sys.argv[1:]
     try:
-        app(prog_name="padcli")
+        _make_app(next(iter(arguments), None))(prog_name="padcli")
     except KeyboardInterrupt:
         sys.exit(130)
     except Exception as error:  # noqa: BLE001 (the last resort: one line, never a traceback)

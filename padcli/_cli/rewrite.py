@@ -20,7 +20,7 @@ from padcli._pipeline.job import Command
 
 @takes("model", "output", *FOLDING, *PINS, *WRITING)
 def fold(flags: Flags) -> int:
-    """Fold Pad, CenterCropPad, Cast and the constant chains before them.
+    """Fold Pad, CenterCropPad, Cast and the chains that feed them.
 
     \b
     Examples:

@@ -28,7 +28,9 @@ def checked_graph(model: Model) -> Graph:
         graph = index_model(proto, model.weights)
         _check_nodes(graph)
         if graph.functions:
-            _expansion(graph.main, {}, 0)
+            measured: dict[Scope, tuple[int, int] | None] = {}
+            for root in graph.roots:
+                _expansion(root, measured, 0)
     return graph
 
 
@@ -41,7 +43,7 @@ def _check_nodes(graph: Graph) -> None:
             node.opset,
             tuple(map(bool, node.inputs)),
             tuple(map(bool, node.outputs)),
-            tuple([(a.name, a.type) for a in node.proto.attribute]) if node.attributes else (),
+            tuple([(a.name, a.type) for a in node.proto.attribute[:]]) if node.attributes else (),
         )
         if form not in sound and (problem := form_problem(node)):
             raise BadModelError(f"{node.op} node {node.label} {problem}")

@@ -51,7 +51,7 @@ def stored_type(tensor: TensorProto | SparseTensorProto | None) -> ValueType:
     if tensor is None:
         return UNKNOWN
     holder = tensor if isinstance(tensor, TensorProto) else tensor.values
-    return tensor_type(holder.data_type, tuple(tensor.dims))
+    return tensor_type(holder.data_type, tuple(tensor.dims[:]))
 
 
 def is_constant(value: Value) -> bool:
@@ -68,7 +68,7 @@ def read_constant(value: Value | None, most_elements: int | None = None) -> Arra
     if value.known is not None:
         return value.known if most_elements is None or value.known.size <= most_elements else None
     tensor = stored_tensor(value)
-    if tensor is None or (most_elements is not None and math.prod(tensor.dims) > most_elements):
+    if tensor is None or (most_elements is not None and math.prod(tensor.dims[:]) > most_elements):
         return None
     weights = value.scope.graph.weights
     if isinstance(tensor, TensorProto):

@@ -30,7 +30,8 @@ def parse_skeleton(source: Source, weights: Weights) -> ModelProto:
         tensor = TensorProto.FromString(rest)
         if holds_data(tensor) or tensor.external_data or tensor.data_location:
             return None
-        blob = Blob(source, payload, field_end - payload, number)
+        states_location = tensor.HasField("data_location")
+        blob = Blob(source, payload, field_end - payload, number, states_location=states_location)
         entry_count(blob)  # protobuf will not see the payload, so it is judged here
         weights.attach(tensor, blob)
         return [tensor.SerializeToString()]

@@ -136,7 +136,7 @@ def set_initializer(value: Value, tensor: TensorProto) -> None:
     else:
         set_text(tensor, "name", [value.name])
     value.producer, value.initializer = None, tensor
-    value.type = tensor_type(tensor.data_type, tuple(tensor.dims))
+    value.type = tensor_type(tensor.data_type, tuple(tensor.dims[:]))
     value.scope.is_edited = True
 
 

@@ -107,12 +107,12 @@ class Node:
     def __init__(self, proto: NodeProto, scope: Scope) -> None:
         self.proto = proto
         self.scope = scope
-        self.op = text(proto.op_type)
-        domain = proto.domain
+        op, domain, attributes = proto.op_type, proto.domain, proto.attribute
+        self.op = op if type(op) is str else text(op)
         self.domain = "" if domain in ("", "ai.onnx") else text(domain)
         # The opset of its domain that the node is written in. It moves during a conversion.
         self.opset = scope.opsets.get(self.domain, 0)
-        self.attributes: dict[str, AttributeProto] = {a.name: a for a in proto.attribute}
+        self.attributes: dict[str, AttributeProto] = {a.name: a for a in attributes[:]}
         self.inputs: list[Value | None] = []  # None is an absent optional slot
         self.outputs: list[Value | None] = []
         self.bodies: tuple[Scope, ...] = ()

@@ -64,23 +64,26 @@ def index_bodies(node: Node) -> None:
 
 
 def _fill(scope: Scope) -> None:
+    # Slicing a repeated field is twice as fast as iterating over it.
     _define_inputs(scope)
-    values, nodes = scope.values, [Node(proto, scope) for proto in scope.proto.node]
+    values, nodes = scope.values, [Node(proto, scope) for proto in scope.proto.node[:]]
     for node in nodes:
-        for name in node.proto.output:
+        for name in node.proto.output[:]:
             node.outputs.append(_define(scope, text(name), node) if name else None)
 
     in_order = True
-    placed: set[Node] = set()
+    placed: set[Node | None] = {None}
     for node in nodes:
-        for name in node.proto.input:
+        for name in node.proto.input[:]:
             value = values.get(name) or (_resolve(scope, text(name), node) if name else None)
             node.inputs.append(value)
             if value is not None:
                 value.readers[node] = None
+                if value.producer not in placed and value.scope is scope:
+                    in_order = False
         if node.attributes:
             index_bodies(node)
-        in_order = in_order and placed.issuperset(_producers(node))
+            in_order = in_order and (not node.bodies or placed.issuperset(_producers(node)))
         placed.add(node)
     link(scope, nodes if in_order else _sorted(nodes))
     scope.is_edited = not in_order
@@ -115,7 +118,7 @@ def _define_inputs(scope: Scope) -> None:
         _define(scope, name).is_input = True
     declared = list(scope.values.values())
     if isinstance(proto, GraphProto):
-        for tensor in proto.initializer:
+        for tensor in proto.initializer[:]:
             _define_initializer(scope, text(tensor.name), tensor)
         for sparse in proto.sparse_initializer:
             _define_initializer(scope, text(sparse.values.name), sparse)
@@ -161,8 +164,7 @@ def values_read(node: Node) -> Iterator[Value]:
 
 def _producers(node: Node) -> list[Node]:
     """The nodes of the same scope that must run first."""
-    scope, read = node.scope, values_read(node) if node.bodies else node.inputs
-    return [v.producer for v in read if v and v.producer and v.scope is scope]
+    return [v.producer for v in values_read(node) if v.producer and v.scope is node.scope]
 
 
 def _sorted(nodes: list[Node]) -> list[Node]:

@@ -33,7 +33,7 @@ def embedded_pieces(proto: ModelProto, weights: Weights) -> Pieces:
     def restore(start: int, end: int) -> Pieces:
         tensor = TensorProto.FromString(skeleton[start:end])
         blob = weights.blobs[tensor.external_data[-1].value]
-        _unstub(tensor)
+        _unstub(tensor, blob)
         rest = tensor.SerializeToString()
         # The data goes where protobuf would write it: in the order of the field numbers.
         for field, _ in tensor.ListFields():
@@ -49,9 +49,11 @@ def embedded_pieces(proto: ModelProto, weights: Weights) -> Pieces:
     return wire.rewrite_tensors(read, len(skeleton), len(weights.prefix), restore, has_stub)
 
 
-def _unstub(tensor: TensorProto) -> None:
+def _unstub(tensor: TensorProto, blob: Blob) -> None:
     tensor.ClearField("external_data")
     tensor.ClearField("data_location")
+    if blob.states_location:
+        tensor.data_location = TensorProto.DEFAULT
 
 
 def materialised(proto: ModelProto, weights: Weights) -> ModelProto:
@@ -65,7 +67,7 @@ def materialised(proto: ModelProto, weights: Weights) -> ModelProto:
 
 
 def embed(stub: TensorProto, blob: Blob) -> None:
-    _unstub(stub)
+    _unstub(stub, blob)
     header = wire.field_header(blob.field, blob.length)
     stub.MergeFromString(header + blob.source.read(blob.offset, blob.length))
 

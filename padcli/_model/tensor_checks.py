@@ -25,7 +25,8 @@ def tensor_label(tensor: TensorProto, holder: Holder) -> str:
 
 
 def check_tensor(tensor: TensorProto, holder: Holder = None, blob: Blob | None = None) -> None:
-    problem = _shape_problem(list(tensor.dims)) or _data_problem(tensor, blob)
+    dims = tensor.dims[:]
+    problem = _shape_problem(dims) or _data_problem(tensor, math.prod(dims), blob)
     if not problem and isinstance(holder, SparseTensorProto):
         problem = _shape_problem(list(holder.dims))
     if problem:
@@ -40,8 +41,8 @@ def _shape_problem(dims: list[int]) -> str | None:
     return None
 
 
-def _data_problem(tensor: TensorProto, blob: Blob | None) -> str | None:
-    element, count = tensor.data_type, math.prod(tensor.dims)
+def _data_problem(tensor: TensorProto, count: int, blob: Blob | None) -> str | None:
+    element = tensor.data_type
     if element <= 0:
         return "has no element type"
     if element not in ELEMENT_TYPES:  # from a newer ONNX: kept as it is

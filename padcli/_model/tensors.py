@@ -56,7 +56,7 @@ def typed_entries(element: int, count: int) -> int:
 
 def to_array(tensor: TensorProto, weights: Weights | None = None) -> Array:
     """Read a tensor whose size has been checked. The array may be read-only."""
-    element, shape = tensor.data_type, tuple(tensor.dims)
+    element, shape = tensor.data_type, tuple(tensor.dims[:])
     blob = weights.blob(tensor) if weights else None
     if blob is None:
         if tensor.data_location == TensorProto.EXTERNAL:

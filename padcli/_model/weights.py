@@ -95,6 +95,7 @@ class Blob:
     length: int
     field: int = RAW_DATA
     was_external: bool = False
+    states_location: bool = False  # its tensor spelt out the default data_location
 
     def __len__(self) -> int:
         return self.length

@@ -37,7 +37,6 @@ def run_job(
 
 
 def _transformed(model: Model, job: Job) -> ModelReport:
-    before = count_operators(model.proto)
     try:
         done = transform(model, job)
     except RefusedError as error:
@@ -53,8 +52,8 @@ def _transformed(model: Model, job: Job) -> ModelReport:
         status="ok",
         exit_code=0,
         changed=rewritten or _changes_layout(model, job.external_data),
-        before=before,
-        after=count_operators(model.proto) if rewritten else before,
+        before=done.before,
+        after=count_operators(model.proto) if rewritten else done.before,
         fold=done.fold,
         convert=done.convert,
         warnings=warnings,

@@ -26,6 +26,7 @@ from padcli.reports import ConvertReport, FoldReport
 
 @dataclass(frozen=True)
 class Transformed:
+    before: dict[str, int]
     fold: FoldReport | None
     convert: ConvertReport | None
     warnings: tuple[str, ...]
@@ -36,10 +37,12 @@ def qualified_op(domain: str, op: str) -> str:
 
 
 def count_operators(proto: ModelProto) -> dict[str, int]:
+    return _tally([(node.domain, node.op_type) for node in model_nodes(proto)])
+
+
+def _tally(operators: list[tuple[str, str]]) -> dict[str, int]:
     counts: collections.Counter[str] = collections.Counter()
-    for key, count in collections.Counter(
-        (n.domain, n.op_type) for n in model_nodes(proto)
-    ).items():
+    for key, count in collections.Counter(operators).items():
         counts[qualified_op(*key)] += count
     return dict(sorted(counts.items()))
 
@@ -60,6 +63,7 @@ def transform(model: Model, job: Job) -> Transformed:
     apply_pins(model.proto, job.pins.dims, job.pins.shapes)
     is_pinned = bool(job.pins) and not model.is_unchanged()
     graph = checked_graph(model)
+    before = _tally([(node.domain, node.op) for node in graph.all_nodes()])
     folded = converted = None
     if job.command == "fold":
         folded = _fold(graph, job)
@@ -71,7 +75,7 @@ def transform(model: Model, job: Job) -> Transformed:
         folded, converted = _prepare(graph, job)
     if is_pinned:
         _declare_proven_output_sizes(_reindexed(graph))
-    return Transformed(folded, converted, warnings)
+    return Transformed(before, folded, converted, warnings)
 
 
 def _reindexed(graph: Graph) -> Graph:

@@ -162,6 +162,9 @@ class Judge:
             reason = (
                 f"{self._fallback()}; onnx.reference, which has faults, says that {report.reason}"
             )
+            if self.trials.a.is_random:  # the two draw different numbers, so the gap says nothing
+                self.findings.clear()
+                return self._completed(VerifyReport("inconclusive", self._fallback()))
             report = replace(report, verdict="inconclusive", reason=reason)
         elif not self.seeds_match:
             reason = f"{report.reason}, but the models' random operators cannot be seeded alike"
