@@ -63,7 +63,11 @@ def quantization_13_10(b: Writer, node: Node) -> Result:
     if not _is_per_tensor(node.operand(1)):
         return as_arithmetic(b, node)
     b.set(axis=None)
-    b.set_inputs(node.operand(0), *(v and (b.reshape(v) if v.rank else v) for v in node.inputs[1:]))
+    x, scale, zero = node.operand(0), node.operand(1), node.input(2)
+    stored = _T.UINT8 if node.op == "QuantizeLinear" else x.element
+    if zero is None and stored in (_T.INT8, _T.UINT8):  # old runtimes fail without one
+        zero = b.scalar(0, stored)
+    b.set_inputs(x, *(v and (b.reshape(v) if v.rank else v) for v in (scale, zero)))
     return None
 
 

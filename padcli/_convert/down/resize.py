@@ -193,7 +193,7 @@ def _samples_as_before(
     if transform == "tf_crop_and_resize" or mode == "cubic":
         return False
     if scale == 1:
-        return transform != "tf_half_pixel_for_nn" or mode == "nearest"
+        return bool(transform != "tf_half_pixel_for_nn" or mode == "nearest")
     if size is not None and int(scale * np.float32(size)) != length:
         return False
     if scale < 1 and b.target < 10:
