@@ -211,13 +211,18 @@ def _quantization():
 def _resize():
     twice, sizes = "float[2] s = {2, 3}", ints(n=[5, 8])
     yield "resize_nearest", Case(19, 7, IMAGE, 'y = Resize<axes=[3, 2]>(x, "", s)', twice)
+    body = (
+        'y = Resize<axes=[3, 2], coordinate_transformation_mode="half_pixel_symmetric">(x, "", s)'
+    )
+    yield "resize_symmetric", Case(19, 7, IMAGE, body, twice)
     body = 'y = Resize<axes=[2, 3], mode="linear", antialias=1>(x, "", s)'
     yield "resize_antialias_idle", Case(18, 11, IMAGE, body, twice, CLOSE, 7)
     for transform in ("half_pixel_symmetric", "align_corners", "asymmetric", "pytorch_half_pixel"):
         for mode in ("nearest", "linear", "cubic"):
             body = f"""y = Resize<axes=[2, 3], mode="{mode}",
                 coordinate_transformation_mode="{transform}">(x, "", "", n)"""
-            yield f"resize_{mode}_{transform}", Case(19, 11, IMAGE, body, sizes, CLOSE, 7)
+            if (mode, transform) != ("nearest", "half_pixel_symmetric"):
+                yield f"resize_{mode}_{transform}", Case(19, 11, IMAGE, body, sizes, CLOSE, 7)
     for policy in ("not_larger", "not_smaller"):
         body = f"""y = Resize<axes=[2, 3], mode="linear",
             keep_aspect_ratio_policy="{policy}">(x, "", "", n)"""

@@ -18,6 +18,8 @@ RUNTIME = tuple(map(int, onnxruntime.__version__.split(".")[:2]))
 SIZES = ({"N": 2, "H": 7, "W": 6}, {"N": 3, "H": 4, "W": 9})
 OUTPUTS = ("y", "z", "u", "t")
 
+measured_runtime = pytest.mark.skipif(RUNTIME < (1, 32), reason="needs ONNX Runtime 1.32")
+
 
 def model_at(opset, text, ir_version=None, **domains):
     if opset > newest_target():

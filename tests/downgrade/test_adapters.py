@@ -7,6 +7,7 @@ import pytest
 from onnx import numpy_helper
 from onnx.reference import ReferenceEvaluator
 
+from padcli._convert.table import newest_target
 from tests.downgrade.cases import CASES, CLOSE, CUBE, IMAGE, ints
 from tests.downgrade.harness import (
     SIZES,
@@ -14,6 +15,7 @@ from tests.downgrade.harness import (
     assert_same,
     downgraded,
     graph_at,
+    measured_runtime,
     operators,
     pinned,
     random_feeds,
@@ -114,6 +116,7 @@ def test_round_keeps_the_sign_of_zero_and_large_values():
     assert y.tobytes() == np.rint(x).tobytes()
 
 
+@measured_runtime
 def test_empty_reduction_gives_the_limit_of_the_narrow_type():
     model = graph_at(20, "int8[H,W] x", "y = ReduceMax(x, a)", ints(a=[0]))
     (y,) = run(downgraded(model, 11), x=np.zeros((0, 2), np.int8))
@@ -139,6 +142,7 @@ def test_bfloat16_goes_through_float():
     assert refusal(model, 12).nearest_opset == 13
 
 
+@pytest.mark.skipif(newest_target() < 29, reason="older references lack these forms")
 @pytest.mark.parametrize(
     ("source", "inputs", "body"),
     [
@@ -181,3 +185,16 @@ def test_scan_keeps_the_ranks_that_the_runtime_needs():
     assert len(output.type.tensor_type.shape.dim) == 1
     feeds = random_feeds(model, SIZES[0])
     assert_outputs(result, [feeds["first"] + feeds["x"].sum(axis=1)], feeds)
+
+
+@pytest.mark.parametrize(
+    ("attributes", "scales"),
+    [
+        ('mode="linear", antialias=1', "1.05, 2"),  # the first axis keeps its length
+        ('nearest_mode="floor", coordinate_transformation_mode="half_pixel_symmetric"', "3, 1"),
+    ],
+)
+def test_resize_attributes_that_only_look_idle_are_refused(attributes, scales):
+    body = f'y = Resize<axes=[2, 3], {attributes}>(x, "", s)'
+    model = graph_at(19, "float[1,1,3,2] x", body, f"float[2] s = {{{scales}}}")
+    assert refusal(model, 17).blockers[0].op == "Resize"

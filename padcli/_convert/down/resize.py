@@ -74,8 +74,10 @@ def resize_19_18(b: Writer, node: Node) -> None:
     """half_pixel_symmetric becomes half_pixel, if the scaled sizes are whole numbers."""
     if node.get(_TRANSFORM) != "half_pixel_symmetric":
         return
+    why = "half_pixel_symmetric arrives at opset 19"
+    if node.get("mode", "nearest") == "nearest" and not _is_free_of_ties(node):
+        raise CannotConvertError(f"{why}, and half_pixel may pick other pixels at ties")
     if _given(node, 3) is None or node.get(_POLICY, "stretch") != "stretch":
-        why = "half_pixel_symmetric arrives at opset 19"
         scales = None if _given(node, 3) else _known_scales(node)
         if scales is None:
             raise CannotConvertError(why)
@@ -85,21 +87,38 @@ def resize_19_18(b: Writer, node: Node) -> None:
     b.set(**{_TRANSFORM: "half_pixel"})
 
 
+def _is_free_of_ties(node: Node) -> bool:
+    """Whether no rounding error in a position can move it to another pixel."""
+    scales, rounds = _known_scales(node), node.get("nearest_mode", "round").startswith("round")
+    return scales is not None and all(
+        np.frexp(scale)[0] == 0.5 or scale % (1 if rounds else 2) == 0 for scale in scales
+    )
+
+
 @adapter("Resize", 18)
 def resize_18_13(b: Writer, node: Node) -> Result:
     """`axes` are spelt out and the aspect ratio is worked out; antialias must do nothing."""
     policy = b.take(_POLICY, "stretch")
     if policy != "stretch" and _given(node, 3) and (sampled := _fit_into_box(b, node, policy)):
         return sampled
-    if b.take("antialias", 0) and node.get("mode", "nearest") != "nearest":
-        scales = _known_scales(node)
-        is_plain = node.get("mode") == "linear" and node.operand(0).element == TensorProto.FLOAT
-        is_plain = is_plain and node.get(_TRANSFORM) != "tf_crop_and_resize"
-        if scales is None or min(scales) < 1 or not is_plain:
-            raise CannotConvertError("antialias arrives at opset 18, and it changes the result")
+    if b.take("antialias", 0) and not _is_antialias_idle(node):
+        raise CannotConvertError("antialias arrives at opset 18, and it may change the result")
     if "axes" in node.attributes:
         _spell_axes_out(b, node)
     return None
+
+
+def _is_antialias_idle(node: Node) -> bool:
+    """It widens the filter only for shrinking, but cubic weights differ at the edges."""
+    x, mode, scales = node.operand(0), node.get("mode", "nearest"), _known_scales(node)
+    if mode != "linear" or scales is None or x.element != TensorProto.FLOAT:
+        return bool(mode == "nearest")
+    # With antialias, ONNX Runtime copies an axis whose length stays, whatever its scale.
+    return node.get(_TRANSFORM) != "tf_crop_and_resize" and all(
+        scale == 1 or (scale > 1 and int(scale * np.float32(size)) > size)
+        for axis, scale in zip(_resized_axes(node), scales, strict=False)
+        for size in [size_of(x, axis) or 1]
+    )
 
 
 def _spell_axes_out(b: Writer, node: Node) -> None:
@@ -138,6 +157,8 @@ def _fit_into_box(b: Writer, node: Node, policy: str) -> Value | None:
         raise CannotConvertError("its sizes do not fit its data")
     scale = (box / before).min() if policy == "not_larger" else (box / before).max()
     after = np.floor((scale * before).astype(np.float64) + 0.5).astype(np.float32)
+    if not after.all():
+        raise CannotConvertError("it shrinks an axis to nothing")
     ignores_scale = node.get(_TRANSFORM) == "align_corners" and (after != before).all()
     if (after / before == scale).all() or ignores_scale:
         b.set_inputs(x, node.input(1), None, b.constant(after.astype(np.int64)))
