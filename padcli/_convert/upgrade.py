@@ -15,6 +15,7 @@ from padcli._convert.refusals import CannotConvertError, Findings, summary
 from padcli._convert.specialise import has_default_body, type_and_specialise
 from padcli._convert.stale import spread_staleness
 from padcli._convert.up import adapters_between
+from padcli._model import edit
 from padcli._model.attributes import UnboundAttributeError
 from padcli._model.commit import commit
 from padcli._model.functions import callers_first, calls_in, reachable_roots
@@ -134,6 +135,13 @@ class _Attempt:
                     )
                     self.blockers.append(blocker)
                     return
+        if (
+            op == "MeanVarianceNormalization"
+            and self.target >= 13
+            and "axes" not in node.attributes
+        ):
+            # The same meaning, but from version 13 onnx's checker fails on the default.
+            edit.set_attribute(node, "axes", [0, 2, 3])
         node.opset = self.target
 
     def _take_step(self, node: Node) -> bool:

@@ -126,6 +126,23 @@ def test_softmax_needs_a_branch_only_where_a_zero_would_be_misread(dims, axis, e
     assert ops(result) == expected if expected else "If" in ops(result)
 
 
+def test_softmax_of_a_declared_zero_size():
+    model = unary(12, "y = Softmax(x)", "float[2,3,0]")
+    assert ops(assert_same(model, 13, x=noise(2, 3, 0))) == ["Softmax"]
+
+
+def test_softmax_of_a_zero_size_that_only_the_runtime_infers():
+    text = """g (float[2,3,0] x, float[2,3,4] z) => (float[2,3,0] y, float[2,3,4] w) {
+            y = local.F(x)  w = local.F(z) }
+        <domain: "local", opset_import: ["" : 12]> F (a) => (b) { b = Softmax(a) }"""
+    assert_same(model_at(12, text, 8, local=1), 13, x=noise(2, 3, 0), z=X)
+
+
+def test_mean_variance_normalization_with_default_axes_passes_the_checker():
+    model = unary(9, "y = MeanVarianceNormalization(x)", "float[2,3,4,5]")
+    assert_same(model, 13, 1e-6, x=noise(2, 3, 4, 5))
+
+
 def test_softmax_finds_the_rank_that_a_computed_shape_gives():
     text = """g (float[] x) => (float[] y) <int64 first={0}, int64[1] rest={-1}> {
         shape = Shape(x)

@@ -67,7 +67,7 @@ def softmax_11_13(b: Builder, node: Node) -> None:
         return
     if shape and -len(shape) <= axis < len(shape):
         counting = [index for index in range(len(shape))[axis:] if shape[index] != 1]
-        if len(counting) <= 1:
+        if len(counting) <= 1 or 0 in shape:
             only = counting[0] if counting else axis
             if only != node.get("axis"):
                 b.set(axis=only)

@@ -25,7 +25,8 @@ def run_flattened(b: Builder, axis: int, *other_inputs: Value) -> None:
         branches = {"then_branch": _returning(b, x), "else_branch": _returning(b, x)}
         choice = b.add_node("If", [has_elements], [result], **branches)
         inner = b.inside(next(choice.bodies[0].nodes()))
-        inner.become("Reshape", matrix, inner.add("Shape", x))
+        # Abs hides the sizes from inference, which rejects a 0 even in a branch that is not taken.
+        inner.become("Reshape", matrix, inner.add("Abs", inner.add("Shape", x)))
 
 
 def _zeros_copy_themselves(x: Value, axis: int) -> bool:
