@@ -38,7 +38,7 @@ def _absorb(fold: Fold, chains: Chains, node: Node) -> None:
     padded, data = node.output, node.operand(0)
     takers = [reader for reader in padded.readers if reader.op in _ABSORBERS]
     takers = [r for r in takers if is_plain(r) and padded not in r.inputs[1:]]
-    padding = pads.padding_of(fold, node) if takers else None
+    padding = pads.padding_of(fold, node, windows.data_rank(takers[0])) if takers else None
     if padding is None:
         return
     obstacles = (_ABSORBERS[reader.op].obstacle(fold, padding, reader) for reader in takers)

@@ -53,6 +53,30 @@ def remove_links(fold: Fold) -> None:
         edit.set_outputs(producer, [output if v is source else v for v in producer.outputs])
 
 
+def separate_reused_names(scope: Scope, owners: tuple[Node, ...] = ()) -> None:
+    """Rename one of two node outputs that share a name, in a body and later around it.
+
+    ONNX Runtime orders nodes by their inputs, and rejects such a pair if the outer node then comes
+    first. A fold changes that order.
+    """
+    for owner in scope.nodes():
+        for body in owner.bodies:
+            for inner in list(body.values.values()):
+                outer = scope.lookup(inner.name)
+                if inner.producer and outer and outer.producer not in (None, owner, *owners):
+                    _rename(outer if inner.keeps_name else inner)
+            separate_reused_names(body, (owner, *owners))
+
+
+def _rename(value: Value) -> None:
+    producer = value.producer
+    if producer is not None and not value.keeps_name:
+        renamed = edit.new_value(value.scope, value.name)
+        renamed.type = value.type
+        edit.redirect_readers(value, renamed)
+        edit.set_outputs(producer, [renamed if v is value else v for v in producer.outputs])
+
+
 def mark_contradicted_declarations(scope: Scope) -> int:
     """Have `commit` drop declared shapes that the proven ones contradict; returns how many.
 

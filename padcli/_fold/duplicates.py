@@ -1,4 +1,4 @@
-"""Nodes that repeat one another, and constants that the fold has made twice."""
+"""Constants that the fold has made twice."""
 
 from __future__ import annotations
 
@@ -9,48 +9,12 @@ from collections.abc import Hashable, Iterator
 from onnx import TensorProto
 
 from padcli._elements import pack
-from padcli._fold.deduction import SMALL, small_constant
-from padcli._fold.evaluators import operands_of
+from padcli._fold.deduction import SMALL
 from padcli._fold.state import TARGETS, Fold
 from padcli._model.constants import stored_tensor
-from padcli._model.graph import Node, Scope, Value
+from padcli._model.graph import Scope, Value
 from padcli._model.tensors import flat_chunks
 from padcli._model.weights import Weights
-
-
-class RepeatedNodes:
-    """Finds a Pad, CenterCropPad or Cast that an earlier one of the same scope already computes."""
-
-    def __init__(self, fold: Fold) -> None:
-        self.fold = fold
-        # Signatures are worked out only once a value has a second such reader.
-        self._first_reader: dict[Value, Node] = {}
-        self._by_signature: dict[Hashable, Node] = {}
-
-    def drop(self, node: Node) -> bool:
-        first = self._first_reader.setdefault(node.operand(0), node)
-        if first is node:
-            return False
-        self._by_signature.setdefault(_signature(first), first)
-        earlier = self._by_signature.setdefault(_signature(node), node)
-        if earlier is node or not earlier.is_alive or not self.fold.bypass(node, earlier.output):
-            return False
-        self.fold.rewrites[f"Repeated {TARGETS[earlier.op]} dropped"] += 1
-        return True
-
-
-def _signature(node: Node) -> Hashable:
-    settings: list[Hashable] = []
-    for value in operands_of(node)[1:]:
-        array = small_constant(value)
-        is_number = value and array is not None and array.dtype != object
-        settings.append(
-            (array.dtype, array.tobytes()) if is_number and array is not None else value
-        )
-    if node.op == "CastLike":
-        settings.append(node.operand(1).element or node.operand(1))
-    attributes = sorted(attribute.SerializeToString() for attribute in node.attributes.values())
-    return node.scope, node.op, node.operand(0), tuple(settings), tuple(attributes)
 
 
 def merge_equal_results(fold: Fold) -> None:
@@ -67,9 +31,10 @@ def merge_equal_results(fold: Fold) -> None:
 
 
 def _merge(fold: Fold, value: Value, kept: Value) -> None:
-    if any(reader.op in TARGETS and reader.inputs[0] is value for reader in value.readers):
-        fold.is_settled = False  # its readers may now repeat one another
+    is_data = any(reader.op in TARGETS and reader.inputs[0] is value for reader in value.readers)
     if fold.redirect(value, kept):
+        if is_data or value.known is None:  # `repeats` compares only small constants by contents
+            fold.is_settled = False  # its readers may now repeat one another
         fold.released.append(value)
         fold.rewrites["Equal constants merged"] += 1
 

@@ -12,11 +12,18 @@ from padcli._fold import pads
 from padcli._fold.absorb import absorb_pads
 from padcli._fold.casts import Casts
 from padcli._fold.chains import Chains
-from padcli._fold.cleanup import mark_contradicted_declarations, remove_links, sweep
+from padcli._fold.cleanup import (
+    mark_contradicted_declarations,
+    remove_links,
+    separate_reused_names,
+    sweep,
+)
 from padcli._fold.deduction import DEDUCIBLE, deduce_within, is_plain
-from padcli._fold.duplicates import RepeatedNodes, merge_equal_results
+from padcli._fold.duplicates import merge_equal_results
 from padcli._fold.evaluators import DEFAULT_MAX_GROWTH
 from padcli._fold.explain import Left, explain, grouped
+from padcli._fold.parameters import type_parameters
+from padcli._fold.repeats import RepeatedNodes
 from padcli._fold.state import TARGETS, Fold
 from padcli._fold.validity import broken_rule, reject
 from padcli._model.commit import commit_scope
@@ -63,8 +70,11 @@ def fold_graph(
             for node, rule in fold.invalid.items()
             if node.is_alive
         )
+        if fold.rewrites.total():
+            separate_reused_names(root)
         commit_scope(root)
 
+    type_parameters(graph)
     # A caller's shapes are inferred through the messages of its callees, so those go first.
     for key in reversed(callers_first(graph)):
         function = graph.functions[key]
@@ -123,9 +133,11 @@ class _Round:
     def visit(self, node: Node) -> None:
         if node in self.fold.waiting:
             self.fold.catch_up(node)
+        family = TARGETS.get(node.op)
+        if family is None:
+            self.repeated.note(node)
         if node.op not in DEDUCIBLE:
             return
-        family = TARGETS.get(node.op)
         if (family is None and self.chains.computes_on_data(node)) or not is_plain(node):
             return
         if family is None:

@@ -14,6 +14,7 @@ from padcli._fold.state import Fold
 from padcli._model import edit
 from padcli._model.graph import Node
 from padcli._model.text import encoded
+from padcli.errors import InvalidOperationError
 
 ZERO = b""
 _LARGEST_AMOUNT = 2**62
@@ -43,17 +44,27 @@ def _given_amounts(node: Node) -> list[int] | None:
     return None if array is None else list(array.tolist())
 
 
-def padding_of(fold: Fold, node: Node | None) -> Padding | None:
-    """None unless the node is a valid Pad with constant amounts and axes."""
+def padding_of(fold: Fold, node: Node | None, rank: int | None = None) -> Padding | None:
+    """None unless the node is a valid Pad with constant amounts and axes.
+
+    `rank` is what a reader demands of the result, for where inference has not proven one.
+    """
     if node is None or node.op != "Pad" or not is_plain(node) or node in fold.invalid:
         return None
     amounts, axes = _given_amounts(node), small_constant(node.input(3))
     if amounts is None:
         return None
-    rank = node.operand(0).rank if node.input(3) else len(amounts) // 2
+    if node.input(3) is None:
+        rank = len(amounts) // 2
+    elif node.operand(0).rank is not None:
+        rank = node.operand(0).rank
     if rank is None or (node.input(3) and axes is None):
         return None
-    return Padding(node.get("mode", "constant"), *ops.expand_pads(amounts, rank, axes), _fill(node))
+    try:
+        begins, ends = ops.expand_pads(amounts, rank, axes)
+    except InvalidOperationError:  # the axes do not fit the reader's rank
+        return None
+    return Padding(node.get("mode", "constant"), begins, ends, _fill(node))
 
 
 def _fill(node: Node) -> bytes | None:

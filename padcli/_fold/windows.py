@@ -14,6 +14,13 @@ _LOWEST: dict[int, bytes] = {TensorProto.UINT8: ZERO, TensorProto.INT8: b"\x80"}
 _LARGEST_PAD = 2**31 - 1
 
 
+def data_rank(reader: Node) -> int | None:
+    """The rank that the kernel of a Conv or a pool demands of its data."""
+    if kernel := reader.get("kernel_shape"):
+        return len(kernel) + 2
+    return reader.operand(1).rank if reader.op == "Conv" else None
+
+
 def _totals(padding: Padding, reader: Node) -> list[int]:
     """The reader's pads with the Pad's added. Empty if they are not for the same axes."""
     added = padding.begins[2:] + padding.ends[2:]

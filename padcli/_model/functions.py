@@ -62,3 +62,10 @@ def reachable_roots(graph: Graph) -> set[Scope]:
                 reached.add(callee)
                 pending.append(callee)
     return reached
+
+
+def has_default_body(function: Scope) -> bool:
+    """A graph in an attribute's default is out of the index's sight until it is bound."""
+    assert isinstance(function.proto, FunctionProto)
+    kinds = (AttributeProto.GRAPH, AttributeProto.GRAPHS)
+    return any(default.type in kinds for default in function.proto.attribute_proto)

@@ -1,6 +1,6 @@
 """The arithmetic with which exporters work out sizes and pad amounts.
 
-Only operations with one exact result are here: no Sqrt or Exp, whose last bit differs by runtime.
+Only operations that IEEE 754 rounds correctly are here. The last bit of Exp or Pow is a runtime's.
 """
 
 from __future__ import annotations
@@ -231,8 +231,10 @@ ELEMENTWISE: dict[str, Callable[[Call], Array]] = {
     "Neg": functools.partial(_unary, np.negative, "if"),
     "Not": functools.partial(_predicate, np.logical_not, 1, "b"),
     "Or": functools.partial(_predicate, np.logical_or, 2, "b"),
+    "Reciprocal": functools.partial(_unary, np.reciprocal, "f"),
     "Relu": relu,
     "Round": functools.partial(_unary, np.rint, "f"),
+    "Sqrt": functools.partial(_unary, np.sqrt, "f"),
     "Sub": functools.partial(_binary, np.subtract),
     "Where": where,
     "Xor": functools.partial(_predicate, np.logical_xor, 2, "b"),

@@ -10,6 +10,7 @@ from onnx import TensorProto, helper
 from padcli._elements import ELEMENT_TYPES, dtype_of, element_named
 from padcli._fold.lossless import holds
 from tests.fold.harness import fold, fold_only
+from tests.support import parse
 
 FLOATS = [0, -0.0, 1, -1, 0.1, 2.5, -300.7, 1e-7, 1e-40, 65519, 1e30, 2**24 + 1, np.inf, np.nan]
 
@@ -175,3 +176,43 @@ def test_a_long_chain_collapses_without_recursion():
     folded = fold_only(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)]))
     onnx.checker.check_model(folded.model)
     assert folded.ops == ["Identity"]
+
+
+def two_chains(first, second):
+    return f"""g (float[N,4] x) => (int32[A,B] y, int32[C,D] z)
+        <int64[1] k = {{2}}, int64[1] same = {{2}}, int64[1] other = {{3}}, bool yes = {{1}},
+         float one = {{1}}, float[1,1,1] boxed = {{1}}, float half = {{0.5}}> {{
+        p = Neg(x)  {first}  c = Cast<to=6>(a)  y = Flatten(c)
+        q = Neg(x)  {second}  d = Cast<to=6>(b)  z = Flatten(d) }}"""
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "casts"),
+    [
+        ("a, i = TopK(p, k)", "b, j = TopK(q, same)", 1),
+        ("a = Sub(one, p)", "t = Constant<value_float=1.0>()  b = Sub(t, q)", 1),
+        ("a, i = TopK(p, k)", "b, j = TopK(q, other)", 2),
+        ("a, i = TopK(p, k)", "j, b = TopK(q, k)", 2),
+        ("a, i = TopK(p, k)", "b, j = TopK<largest=0>(q, k)", 2),
+        ("a = Sub(one, p)", "b = Sub(q, one)", 2),
+        ("a = Add(p, one)", "b = Add(q, boxed)", 2),
+        ("a, i = Split<axis=1>(p)", "b, j, l, m = Split<axis=1>(q)", 2),
+    ],
+)
+def test_casts_of_values_computed_in_the_same_way_are_one(first, second, casts):
+    assert fold(two_chains(first, second), 17).ops.count("Cast") == casts
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "RandomNormalLike(x)",
+        "Bernoulli(x)",
+        "Dropout(x, half, yes)",
+        "other.Opaque(x)",
+        "If(yes) <then_branch = t () => (float[N,4] r) { r = RandomNormalLike(x) },"
+        " else_branch = e () => (float[N,4] r) { r = Abs(x) }>",
+    ],
+)
+def test_two_random_draws_are_not_one(call):
+    assert fold_only(parse(two_chains(f"a = {call}", f"b = {call}"), other=1)).is_unchanged

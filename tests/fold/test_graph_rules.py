@@ -177,6 +177,17 @@ def test_a_result_is_not_defined_ahead_of_a_body_that_uses_its_name():
     assert "Cast" not in fold(text, feeds=()).ops
 
 
+@pytest.mark.parametrize("inner", ["k = Abs(x)  r = Neg(k)", "k = Abs(x)"])
+def test_a_name_that_a_body_reuses_survives_a_new_running_order(inner):
+    """Until the fold, the outer `k` has to wait for the shape of the If's result."""
+    returned = "r" if "r =" in inner else "k"
+    text = f"""g (float[2] x, bool b) => (float[2] y) {{
+        u = If(b) <then_branch = t () => (float[2] {returned}) {{ {inner} }},
+                   else_branch = e () => (float[2] q) {{ q = Relu(x) }}>
+        shape = Shape(u)  size = Cast<to=1>(shape)  k = Neg(size)  y = Add(u, k) }}"""
+    assert fold(text, feeds=BOTH_BRANCHES).ops.count("Cast") == 0
+
+
 def test_a_function_stores_constant_nodes():
     text = f"""g (float[3] x) => (float[3] y) {{ y = local.F(x) }}
         {FUNCTION} F (a) => (r) {{ c = Constant<value_floats=[1.0]>()
@@ -203,6 +214,22 @@ def test_an_attribute_reference_differs_by_call(given, body):
     text = f"""g (float[1] x) => (float[N] y) {{ y = local.F<{given}>(x) }}
         {FUNCTION} F <m> (a) => (r) {{ p = Constant<value=int64[2] {{1,1}}>()  {body} }}"""
     assert fold(text, domains=LOCAL).is_unchanged
+
+
+@pytest.mark.parametrize(("second", "casts"), [("float", 0), ("double", 1)])
+def test_a_parameter_has_the_type_that_all_calls_pass(second, casts):
+    text = f"""g (float[2] x, {second}[3,1] z) => (float[2] y, float[3,1] w) {{
+            y = local.Outer(x)  w = local.Inner(z) }}
+        {FUNCTION} Outer (a) => (b) {{ t = Neg(a)  b = local.Inner(t) }}
+        {FUNCTION} Inner (a) => (b) {{ t = Cast<to=1>(a)  b = Relu(t) }}"""
+    assert fold(text, domains=LOCAL).ops.count("Cast") == casts
+
+
+def test_an_argument_of_unknown_type_leaves_the_parameter_open():
+    text = f"""g (float[2] x) => (float[2] y, float[2] w) {{
+            y = local.F(x)  t = other.Opaque(x)  w = local.F(t) }}
+        {FUNCTION} F (a) => (b) {{ b = Cast<to=1>(a) }}"""
+    assert fold_only(parse(text, 21, 10, local=1, other=1)).is_unchanged
 
 
 def test_shapes_are_proven_through_a_folded_function():

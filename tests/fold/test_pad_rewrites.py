@@ -237,3 +237,17 @@ def test_a_repeated_pad_is_computed_once():
     folded = fold("""g (float[3] x) => (float[5] y) <int64[2] p = {1,1}, int64[2] q = {1,1}> {
         a = Pad(x, p)  b = Pad(x, q)  c = Pad<mode="edge">(x, q)  y = Sum(a, b, c) }""")
     assert folded.ops == ["Pad", "Pad", "Sum"]
+
+
+@pytest.mark.parametrize(
+    "reader", ["Conv(t, w)", "AveragePool<kernel_shape=[3,3]>(t)"], ids=["Conv", "AveragePool"]
+)
+@pytest.mark.parametrize(("axis", "is_absorbed"), [(-1, True), (2, True), (-3, False)])
+def test_the_kernel_gives_the_rank_that_axes_need(reader, axis, is_absorbed):
+    channels = 1 if is_absorbed else 4
+    text = f"""g (float[16] x, int64[K] shape) => (float[N,C,H,W] y)
+        <int64[2] p = {{1,2}}, int64[1] axes = {{{axis}}},
+         float[1,{channels},1,1] w = {{{",".join("2" * channels)}}}> {{
+        image = Reshape(x, shape)  t = Pad(image, p, "", axes)  y = {reader} }}"""
+    folded = fold(text, feeds=[{"shape": np.array([1, 1, 4, 4])}], rtol=1e-6)
+    assert ("Pad" not in folded.ops) == is_absorbed
