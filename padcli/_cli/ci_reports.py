@@ -24,8 +24,16 @@ def check_report_paths(reports: Sequence[Path], models: Iterable[Path]) -> None:
         if os.path.realpath(path) in taken or path.suffix.lower() in (".onnx", ".data"):
             raise UsageError(f"the report {path} would replace a model or another report")
         taken.add(os.path.realpath(path))
-        if os.path.exists(path):
+        if os.path.exists(path) and not _is_job_summary(path):
             check_target(path)
+            with writing(path), path.open("rb") as existing:
+                head = existing.read(4096)
+            if b"\0" in head or "\ufffd" in head[:-4].decode(errors="replace")[:-1]:
+                raise UsageError(f"the report {path} would replace binary data; name another file")
+
+
+def _is_job_summary(path: Path) -> bool:
+    return path == Path(os.environ.get("GITHUB_STEP_SUMMARY", ""))
 
 
 def write_reports(
@@ -37,7 +45,7 @@ def write_reports(
         content = render(command, reports).encode()
         with writing(path):
             path.parent.mkdir(parents=True, exist_ok=True)
-            if path == Path(os.environ.get("GITHUB_STEP_SUMMARY", "")):
+            if _is_job_summary(path):
                 with path.open("ab") as summary:  # other commands of the step write there too
                     summary.write(content)
             else:

@@ -34,7 +34,7 @@ _DECLARED = {
     "models": _argument(list[str] | None, "MODEL...", "Files, folders or globs."),
     "a": _argument(Path, "A", "The model that is taken to be right.", _REQUIRED),
     "b": _argument(Path, "B", "The model to check against it.", _REQUIRED),
-    "output": _option(Path, "--output -o", "FILE", "Where to write; may be the input itself."),
+    "output": _option(str, "--output -o", "FILE", "Where to write; may be the input itself."),
     "out_dir": _option(Path, "--out-dir", "DIR", "Write the results here, under their own names."),
     "in_place": _switch("--in-place", "Replace each model with its result."),
     "jobs": _option(int, "--jobs -j", "N", "Models to prepare at a time. Default: 1."),
@@ -54,7 +54,9 @@ _DECLARED = {
         "Put the weights in a data file, or in the model. Default: as in the input.",
     ),
     "verify": _switch("--verify/--no-verify", "Check the result in ONNX Runtime. Default: on."),
-    "allow_inconclusive": _switch("--allow-inconclusive", "Turn exit 3 into 0 with a warning."),
+    "allow_inconclusive": _switch(
+        "--allow-inconclusive/--no-allow-inconclusive", "Turn exit 3 into 0 with a warning."
+    ),
     "inputs": _option(
         list[str],
         "--inputs",
@@ -92,7 +94,8 @@ _DECLARED = {
         list[str], "--forbid-op", "OP,...", "Gate: the result must not hold these operators."
     ),
     "require_constant_pads": _switch(
-        "--require-constant-pads", "Gate: no Pad amounts computed at run time."
+        "--require-constant-pads/--no-require-constant-pads",
+        "Gate: no Pad amounts computed at run time.",
     ),
     "max_ir_version": _option(int, "--max-ir-version", "N", "Gate: the highest IR version."),
     "max_size": _option(str, "--max-size", "SIZE", "Gate: the largest result, as in 500MB."),

@@ -107,6 +107,8 @@ def check_reports_spare(flags: Flags, models: Sequence[Path]) -> None:
 
 def finish(command: str, reports: Sequence[ModelReport], flags: Flags) -> int:
     """Write the report files and annotations, and give the exit code."""
+    used = [Path(file.path) for r in reports for file in (*r.input_files, *r.output_files)]
+    check_reports_spare(flags, used)  # data files are known only now
     write_reports(command, reports, flags["junit"], flags["markdown"])
     annotate(reports, sys.stderr if flags["json"] else sys.stdout)
     codes = {report.exit_code for report in reports}

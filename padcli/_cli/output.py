@@ -34,10 +34,10 @@ def _is_fancy(stream: TextIO) -> bool:
 
 
 def write(line: str, stream: TextIO) -> None:
-    """Print a line as it is. A reader that has gone, as `head` does, is no error."""
+    """Print a line as it is. A closed pipe or a full log must not change the verdict."""
     try:
         print(line, file=stream, flush=True)
-    except BrokenPipeError:
+    except OSError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 

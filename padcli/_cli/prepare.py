@@ -18,8 +18,8 @@ from padcli._cli.jobs import (
     values_for,
 )
 from padcli._cli.output import print_json, say
-from padcli._cli.render import show_model, show_summary
-from padcli._cli.targets import assign_targets, find_models
+from padcli._cli.render import show_model, show_summary, show_warnings
+from padcli._cli.targets import assign_targets, find_models, named_output
 from padcli._cli.values import from_flags, merged
 from padcli._pipeline.job import Job
 from padcli.errors import FileError, UsageError
@@ -46,6 +46,9 @@ def prepare(flags: Flags) -> int:
     settings = settings_for(flags)
     values = merged(settings.values, from_flags(flags))
     targets = _targets(flags, values.get("models") or [str(default_model(flags))], values)
+    if not flags["models"]:  # all of the project's models, so a pattern without one is a mistake
+        unused = settings.unused_patterns(targets)
+        show_warnings([f'{settings.path}: overrides."{p}" matches no model' for p in unused], True)
     check_reports_spare(flags, [*targets, *targets.values()])
     tasks = [
         (model, target, job_from("prepare", values_for(flags, settings, model), flags))
@@ -76,11 +79,12 @@ def _targets(flags: Flags, arguments: list[str], values: Flags) -> dict[Path, Pa
     is_placed = bool(flags["check"] or flags["in_place"] or flags["output"])
     out_dir = Path(values["out-dir"]) if "out-dir" in values else None
     models = find_models(arguments, out_dir, writes_beside=not (is_placed or out_dir))
-    if not flags["output"]:
+    output = named_output(flags["output"])
+    if output is None:
         return assign_targets(models, None if is_placed else out_dir, in_place=is_placed)
     if len(models) > 1:
         raise UsageError("--output is for one model; use --out-dir for several")
-    return dict.fromkeys(models, Path(flags["output"]))
+    return dict.fromkeys(models, output)
 
 
 def _among_others(job: Job, index: int, model: Path, targets: dict[Path, Path]) -> Job:

@@ -14,7 +14,7 @@ from padcli._cli.jobs import (
 )
 from padcli._cli.output import print_json, progress_bar
 from padcli._cli.render import show_model
-from padcli._cli.targets import beside
+from padcli._cli.targets import beside, named_output
 from padcli._pipeline.job import Command
 
 
@@ -60,7 +60,9 @@ def _rewrite(command: Command, flags: Flags) -> int:
     model = flags["model"] or default_model(flags)
     job = job_from(command, values_for(flags, settings_for(flags), model), flags)
     converted = f"ir{job.ir_version}" if job.opset is None else f"opset{job.opset}"
-    target = flags["output"] or beside(model, "folded" if command == "fold" else converted)
+    target = named_output(flags["output"]) or beside(
+        model, "folded" if command == "fold" else converted
+    )
     check_reports_spare(flags, [model, target])
     with progress_bar(not flags["quiet"]) as progress:
         report = attempt(model, target, job, bool(flags["verbose"]), progress)

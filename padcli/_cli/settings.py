@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -26,6 +26,9 @@ class Settings:
     def for_model(self, model: Path) -> Values:
         matching = (values for key, values in self.overrides.items() if self._matches(key, model))
         return merged(self.values, *matching)
+
+    def unused_patterns(self, models: Collection[Path]) -> list[str]:
+        return [key for key in self.overrides if not any(self._matches(key, m) for m in models)]
 
     def _matches(self, pattern: str, model: Path) -> bool:
         """A pattern with a slash is for the path from the settings file; else for the name."""

@@ -20,6 +20,12 @@ def beside(model: Path, tag: str) -> Path:
     return model.parent / f"{stem}.{tag}.onnx"
 
 
+def named_output(written: str | None) -> Path | None:
+    if written and written.endswith(("/", os.sep)):  # a Path would forget the slash
+        raise UsageError(f"--output takes a file, and {written} names a folder")
+    return Path(written) if written else None
+
+
 def find_models(
     arguments: Sequence[str], out_dir: Path | None, writes_beside: bool
 ) -> dict[Path, Path]:
@@ -84,7 +90,11 @@ def assign_targets(
         if len(set(map(_identity, targets.values()))) < len(targets):
             top = os.path.commonpath([os.path.abspath(model.parent) for model in models])
             targets = {model: out_dir / os.path.relpath(model, top) for model in models}
-    inputs = {} if in_place else {_identity(model): model for model in models}
+    inputs = (
+        {}
+        if in_place
+        else {_identity(p): m for m in models for p in (m, Path(os.path.realpath(m)))}
+    )
     taken: dict[str, Path] = {}
     for model, target in targets.items():
         key = _identity(target)

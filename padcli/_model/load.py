@@ -82,8 +82,9 @@ def _check_is_file(path: Path) -> None:
         raise FileError(f"cannot read {path}: {error.strerror}") from None
     if stat.S_ISDIR(mode):
         inside = sorted(path.glob("*.onnx"))
-        example = f", such as {inside[0]}" if inside else ""
-        raise FileError(f"{path} is a folder; name a model file{example}")
+        if not inside:
+            raise FileError(f"{path} is a folder that holds no .onnx file; name a model file")
+        raise FileError(f"{path} is a folder; name a model file, such as {inside[0]}")
     if not stat.S_ISREG(mode):
         raise FileError(f"{path} is a pipe or a device; save the model as a file first")
 

@@ -147,5 +147,9 @@ def _is_needed(data: Path, source: Model, other_inputs: Iterable[Path]) -> bool:
     """Whether an input refers to it, or a neighbour such as a renamed copy of the old output."""
     if any(same_file(data, path) for path in source.data_files):
         return True
-    neighbours = [p for p in data.parent.iterdir() if ".onnx" in p.name and p.suffix != ".data"]
+    neighbours = [
+        path
+        for path in data.parent.iterdir()
+        if re.search(r"\.(onnx|pb)", path.name.lower()) and not path.name.endswith("data")
+    ]
     return any(_refers_to(path, data) for path in {*other_inputs, *neighbours})

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+import difflib
+from collections.abc import Collection, Iterable, Iterator
+
+from onnx import defs
 
 from padcli._model.graph import Node
 from padcli._model.index import index_model
@@ -14,6 +17,21 @@ from padcli.reports import NodeGroup
 
 def gate_failures(model: Model, gates: Gates, size: int) -> tuple[NodeGroup, ...]:
     return (*_node_failures(model, gates), *_file_failures(model, gates, size))
+
+
+def gate_warnings(gates: Gates, present: Collection[str]) -> Iterator[str]:
+    """A misspelt operator would make a gate that can never fail."""
+    if not gates.forbid_ops:
+        return
+    known = [
+        *{schema.name: 0 for schema in defs.get_all_schemas()},
+        *present,
+        *(op.rpartition(".")[2] for op in present),
+    ]
+    for op in gates.forbid_ops:
+        if "." not in op and ":" not in op and op.lower() not in map(str.lower, known):
+            (nearest,) = difflib.get_close_matches(op, known, n=1, cutoff=0)
+            yield f"--forbid-op: ONNX has no operator {op}; did you mean {nearest}?"
 
 
 def _node_failures(model: Model, gates: Gates) -> Iterator[NodeGroup]:

@@ -15,7 +15,7 @@ from padcli._model.model import Model
 from padcli._model.save import commit_staged, same_file, staged
 from padcli._model.splice import materialised
 from padcli._pipeline.files import describe_files
-from padcli._pipeline.gates import gate_failures
+from padcli._pipeline.gates import gate_failures, gate_warnings
 from padcli._pipeline.job import Job
 from padcli._pipeline.transform import count_operators, transform
 from padcli._progress import Progress, no_progress
@@ -44,7 +44,7 @@ def _transformed(model: Model, job: Job) -> ModelReport:
     rewritten = not model.is_unchanged()
     if rewritten and (complaint := new_checker_error(model)):
         raise AssertionError(f"the rewritten model fails onnx's checker: {complaint}")
-    warnings = done.warnings
+    warnings = (*done.warnings, *gate_warnings(job.gates, done.before))
     if done.convert and done.convert.unrunnable and not job.verify:
         warnings += (_no_kernel(done.convert.unrunnable),)
     return ModelReport(
@@ -84,7 +84,9 @@ def _without_writing(
     report = _gated(model, job, report, size)
     if job.check:
         if report.changed and report.status == "ok":
-            return replace(report, status="not_prepared", exit_code=1, error="it is not prepared")
+            return replace(
+                report, status="not_prepared", exit_code=1, error=_why_not_prepared(report)
+            )
         return report
     report = _verified(model, model, job, report, progress)
     if report.exit_code == 1:
@@ -92,6 +94,17 @@ def _without_writing(
     if target:
         return replace(report, output=str(target), output_files=report.input_files)
     return replace(report, model=materialised(model.proto, model.weights))
+
+
+def _why_not_prepared(report: ModelReport) -> str:
+    reasons = []
+    if report.fold and (count := sum(report.fold.rewrites.values())):
+        reasons.append(f"a fold would make {count} rewrite{'s' * (count > 1)}")
+    if convert := report.convert:
+        reasons.append(
+            f"it is at opset {convert.source_opset}, IR version {convert.source_ir_version}"
+        )
+    return f"it is not prepared: {'; '.join(reasons) or 'its sizes, order or layout would change'}"
 
 
 def _written(

@@ -37,7 +37,12 @@ def verify_result(
             raise AssertionError(f"the written model cannot be read back: {error}") from error
         a = edited.original()
         sizes = apply_pins(a.proto, pins.dims, pins.shapes)
-        if are_identical(a, b):
+        # The user's own files and runtime are tried even so, or a mistake in them would lie hidden.
+        is_plain = (
+            not (options.inputs or options.custom_ops)
+            and options.provider == VerifyOptions.provider
+        )
+        if is_plain and are_identical(a, b):
             return VerifyReport("pass", "the result is the same model, so nothing had to run")
         return verify_models(a, b, ("the original", "the result"), sizes, options, deduce, progress)
 

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import replace
 
+from onnx import ModelProto
+
 from padcli._model.model import Model
-from padcli._progress import Progress
+from padcli._progress import Progress, no_progress
 from padcli._verify.bench import Bench
 from padcli._verify.forms import model_digest
 from padcli._verify.hints import gather_hints
@@ -14,8 +17,9 @@ from padcli._verify.judge import Judge
 from padcli._verify.plan import Plan
 from padcli._verify.runner import started_runner
 from padcli._verify.search import Search
+from padcli._verify.seeds import give_seeds
 from padcli._verify.sizes import Sizes
-from padcli._verify.subject import Deduce, Subject, flattened, give_seeds
+from padcli._verify.subject import Deduce, Subject, flattened
 from padcli._verify.trials import Trials
 from padcli._verify.user_inputs import read_input_sets
 from padcli.options import VerifyOptions
@@ -51,13 +55,34 @@ def verify_models(
             return VerifyReport("differ", breaks[0], notes=(*breaks[1:], *notes))
         if not a.proto.graph.output:
             return VerifyReport("inconclusive", "the models have no outputs to compare")
+        bench = Bench(runner)
+
+        @functools.cache
+        def parts_agree(ours: bytes, theirs: bytes) -> bool:
+            halves = [
+                replace(m, proto=ModelProto.FromString(s)) for m, s in ((a, ours), (b, theirs))
+            ]
+            subjects = [
+                Subject(m, flattened(m), name, deduce)
+                for m, name in zip(halves, labels, strict=True)
+            ]
+            trials = _trials(subjects, {}, part_options, bench, no_progress)
+            verdict = Judge(trials, [], seeds_match=True).verdict().verdict
+            bench.on_reference.difference_update(subjects)
+            return verdict == "pass"
+
+        part_options = replace(options, inputs=(), input_ranges={}, runs=None, save_inputs=None)
         seeds_match = give_seeds(*protos)
-        first, second = (
-            Subject(a, protos[0], labels[0], deduce),
-            Subject(b, protos[1], labels[1], deduce),
-        )
-        input_sets = read_input_sets(first, options)
-        search = Search(first, gather_hints(first, second), pinned, options)
-        trials = Trials(Plan(first, second), Bench(runner), search, progress)
-        report = Judge(trials, input_sets, seeds_match).verdict()
+        subjects = [Subject(*each, deduce) for each in zip((a, b), protos, labels, strict=True)]
+        input_sets = read_input_sets(subjects[0], options)
+        trials = _trials(subjects, pinned, options, bench, progress)
+        report = Judge(trials, input_sets, seeds_match, parts_agree).verdict()
     return replace(report, notes=(*report.notes, *notes))
+
+
+def _trials(
+    subjects: list[Subject], pinned: Sizes, options: VerifyOptions, bench: Bench, progress: Progress
+) -> Trials:
+    first, second = subjects
+    search = Search(first, gather_hints(first, second), pinned, options)
+    return Trials(Plan(first, second), bench, search, progress)

@@ -7,7 +7,6 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from padcli._model.graph import Node
 from padcli._verify.hints import COMPARES
 from padcli._verify.matching import Pair
 from padcli._verify.spread import Spread
@@ -49,8 +48,16 @@ def assess(trials: Trials, tolerance: Tolerance, trial: Trial) -> Finding | list
         return spread.to_watch or Finding("agree", trial, gaps)
 
     local = _without_inherited_rounding(trials, tolerance, trial)
-    spread = Spread(trials, tolerance, trial, local)
-    start = _first(trials, spread.unexplained)
+    # Feeding in the first model's values erases faults too, so that run cannot show one undone.
+    undone, spread = spread.undone, Spread(trials, tolerance, trial, local)
+    far_off = [
+        pair
+        for pair, gap in local.items()
+        if pair in trials.plan.witnesses
+        and pair not in undone
+        and gap.error > tolerance.of_inner(pair, gap, trial.noise_of(pair))
+    ]
+    start = _first(trials, far_off + spread.unexplained)
     for output in moved:
         if start is None and _is_flipped(output, trial, local, trials):
             return Finding("unstable", trial, gaps, output, output)
@@ -64,6 +71,7 @@ def assess(trials: Trials, tolerance: Tolerance, trial: Trial) -> Finding | list
     is_proven = local[start].error > NOISE_MULTIPLE * _most_noise(trials, start) or _is_smooth(
         trials, start, local
     )
+    is_proven &= not local[start].detail.startswith("type ")  # a like thing, held another way
     return Finding("differ" if is_proven else "unstable", trial, local, start, moved[0])
 
 
@@ -109,12 +117,7 @@ def _without_inherited_rounding(trials: Trials, tolerance: Tolerance, trial: Tri
 
 def _is_smooth(trials: Trials, start: Pair, gaps: Gaps) -> bool:
     """Whether the changed part before `start` cannot make much of a rounding error of its own."""
-    nodes = {value.producer for value in (start.a, start.b) if value.producer}
-    waiting = [source for source in start.sources if isinstance(source, Node)]
-    while waiting and len(nodes) <= _SMALL_PART:
-        found = [s for s in trials.plan.matching.changed[waiting.pop()] if isinstance(s, Node)]
-        waiting += [node for node in found if node not in nodes]
-        nodes.update(found)
+    nodes = trials.plan.part_before(start, _SMALL_PART + 1)
     starts_equal = all(
         gaps[s].is_identical for s in start.sources if isinstance(s, Pair) and s in gaps
     )

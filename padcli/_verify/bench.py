@@ -85,6 +85,7 @@ class Bench:
         try:
             results = self.runner.run(given)
         except HaltError as halt:
+            self._loaded = None
             raise HaltError(f"while running {subject.label}, {halt}") from None
         self._has_run, self._has_failed = True, False
         if was_spoilt and subject.is_random:

@@ -3,24 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-import numpy as np
-
-from padcli._elements import Array
-from padcli._model.constants import read_constant
-from padcli._model.graph import Node, Scope, Value
-from padcli._verify.compare import Gap, measure
+from padcli._model.graph import Node, Scope
+from padcli._verify.compare import Gap
 from padcli._verify.hints import COMPARES
 from padcli._verify.instrument import can_count
+from padcli._verify.isolate import isolated
 from padcli._verify.matching import Pair
 from padcli._verify.plan import Plan
+from padcli._verify.retuning import has_other_floats, has_spot_change, is_only_retuned
 from padcli._verify.trials import Trial
 from padcli.reports import NodeGroup
 
 _BRING_DATA = "pass --inputs or --input-range with data that reaches it"
 _ROUNDED_CONSTANT = 1e-5
-_MOST_COMPARED = 1 << 22  # elements of a constant; a larger one is taken to have changed
+_CLEARLY_CHANGED = 2e-3  # more than a step of float16
+_FELT = 3e-2  # the widest limit of any type
+_MOST_TRACED = 50
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,7 @@ class Doubt:
     reason: str
     hint: str = _BRING_DATA
     unrun: Scope | None = None  # a body that forcing could run
+    witness: Pair | None = None  # the end of a part that could be tried alone
 
 
 def doubt_about(pair: Pair, reason: str, hint: str = _BRING_DATA) -> Doubt:
@@ -48,28 +49,84 @@ def grouped(doubts: Sequence[Doubt]) -> tuple[NodeGroup, ...]:
     )
 
 
-def doubts(plan: Plan, trials: Sequence[Trial]) -> list[Doubt]:
+def doubts(plan: Plan, trials: Sequence[Trial], user_has_limits: bool) -> list[Doubt]:
     """`trials` are those on which the models agreed."""
     ran = {scope for trial in trials for scope in trial.a.ran | trial.b.ran}
-    found = [
+    unrun = [
         Doubt(node, node.label, "its branch or body never ran", unrun=scope)
         for scope, nodes in plan.must_run.items()
         if not _has_run(scope, ran)
         for node in nodes
     ]
+    found = [
+        Doubt(node, node.label, "its function could not be inlined", "inline it first")
+        for node in plan.matching.changed
+        if node.callee
+    ]
     for witness, edges in plan.witnesses.items():
-        gaps = [trial.gaps[witness] for trial in trials if witness in trial.gaps]
-        if not gaps and found:
-            continue
-        if not gaps:
+        if any(witness in trial.gaps for trial in trials):
+            found += _unfelt(plan, witness, trials, user_has_limits)
+        elif not unrun:
             found += [doubt_about(edge, "its result could not be read") for edge in edges]
-        elif not _is_telling(plan, witness, gaps):
-            reason = "its result was empty, or one value throughout, on every input"
-            found += [doubt_about(edge, reason) for edge in edges]
-        elif all(gap.is_identical for gap in gaps) and _depends_on_inputs(plan, witness):
-            reason = "a weight or a bound changed, but no input made that matter"
-            found += [doubt_about(edge, reason) for edge in edges if _numbers_changed(plan, edge)]
-    return [*found, *_one_sided_guards(plan, trials)]
+    return [*unrun, *found, *_one_sided_guards(plan, trials)]
+
+
+def _unfelt(
+    plan: Plan, witness: Pair, trials: Sequence[Trial], user_has_limits: bool
+) -> list[Doubt]:
+    """The changes before a value that its agreement says nothing about."""
+    edges, subjects = plan.witnesses[witness], plan.subjects
+    gaps = [trial.gaps[witness] for trial in trials if witness in trial.gaps]
+    is_identical = all(gap.is_identical for gap in gaps)
+    if witness.a not in subjects[0].dynamic and witness.b not in subjects[1].dynamic:
+        return []
+    is_of_data = witness.a in subjects[0].varying or witness.b in subjects[1].varying
+    if any(gap.error > _FELT for gap in gaps):  # and something after it has undone that
+        return []
+    if is_of_data and is_identical and _is_flat(gaps) and 0 not in (witness.a.shape or ()):
+        reason = "its result was empty, or one value throughout, on every input"
+    elif is_identical and "float" not in gaps[0].dtype and has_other_floats(plan, edges):
+        reason = "its numbers changed, and only a choice made from them could be compared"
+    elif is_of_data and _compares_otherwise(plan, witness) and isolated(plan, witness):
+        reason = "it compares in another way, which shows only on the threshold itself"
+    else:
+        reason = "a weight, a bound or a setting changed, but no input made that show"
+        by = _ROUNDED_CONSTANT if is_identical else _CLEARLY_CHANGED
+        edges = [
+            edge
+            for edge in edges
+            if (is_identical or not user_has_limits)
+            and _starts_equal(edge, trials)
+            and (is_only_retuned(plan, edge, by) or has_spot_change(plan, edge, _CLEARLY_CHANGED))
+        ]
+    return [replace(doubt_about(edge, reason), witness=witness) for edge in edges]
+
+
+def _compares_otherwise(plan: Plan, witness: Pair) -> bool:
+    ops: tuple[set[str], set[str]] = set(), set()
+    for node in plan.part_before(witness):
+        if node.op in COMPARES:
+            ops[plan.matching.side_of(node.scope)].add(node.op)
+    return all(ops) and ops[0] != ops[1]
+
+
+def _starts_equal(edge: Pair, trials: Sequence[Trial]) -> bool:
+    """If not, its new numbers may be making up for a change before it."""
+    waiting, seen = list(edge.sources), set(edge.sources)
+    while waiting:
+        source = waiting.pop()
+        if isinstance(source, Pair) and source.is_edge:
+            if any(t.gaps[source].error > _CLEARLY_CHANGED for t in trials if source in t.gaps):
+                return False
+        elif isinstance(source, Pair) and len(seen) < _MOST_TRACED:
+            waiting += [earlier for earlier in source.sources if earlier not in seen]
+            seen.update(source.sources)
+    return True
+
+
+def _is_flat(gaps: list[Gap]) -> bool:
+    samples = {gap.sample for gap in gaps if gap.sample is not None}
+    return len(samples) < 2 and not any(gap.is_varied for gap in gaps)
 
 
 def _has_run(scope: Scope, ran: set[Scope]) -> bool:
@@ -79,70 +136,19 @@ def _has_run(scope: Scope, ran: set[Scope]) -> bool:
     return scope.owner.op not in ("If", "Loop") and _has_run(scope.owner.scope, ran)
 
 
-def _depends_on_inputs(plan: Plan, pair: Pair) -> bool:
-    return pair.a in plan.subjects[0].varying or pair.b in plan.subjects[1].varying
-
-
-def _is_telling(plan: Plan, pair: Pair, gaps: list[Gap]) -> bool:
-    """A value that inputs should move, and that never moved, proves nothing."""
-    if not _depends_on_inputs(plan, pair) or any(not gap.is_identical for gap in gaps):
-        return True
-    samples = {gap.sample for gap in gaps if gap.sample is not None}
-    return len(samples) > 1 or any(gap.is_varied for gap in gaps)
-
-
-def _numbers_changed(plan: Plan, edge: Pair) -> bool:
-    """Whether the same operation has other numbers, not just another spelling of its shape."""
-    if not edge.is_retuned or edge.a.producer is None or edge.b.producer is None:
-        return False
-    prints, op = plan.matching.prints, edge.a.producer.op
-    ours, theirs = prints[0].forms[edge.a.producer], prints[1].forms[edge.b.producer]
-    if ours.operator != theirs.operator:
-        return False
-    for name in ours.attributes.keys() | theirs.attributes.keys():
-        given = [form.attributes[name] for form in (ours, theirs) if name in form.attributes]
-        is_tuning = op == "Clip" or (
-            name not in ("epsilon", "momentum") and all(isinstance(n, float) for n in given)
-        )
-        if is_tuning and _are_apart(*(np.array(n) for n in given)):
-            return True
-    for index, (a, b) in enumerate(zip(ours.inputs, theirs.inputs, strict=True)):
-        if (
-            a
-            and b
-            and a in prints[0].stored
-            and b in prints[1].stored
-            and prints[0].of[a] != prints[1].of[b]
-        ):
-            is_data = index == 0 or op in COMPARES or op in ("Max", "Min", "NonMaxSuppression")
-            if a.shape == b.shape and _constants_apart(a, b, is_data):
-                return True
-    return False
-
-
-def _constants_apart(a: Value, b: Value, integers_count: bool) -> bool:
-    ours, theirs = read_constant(a, _MOST_COMPARED), read_constant(b, _MOST_COMPARED)
-    if ours is None or theirs is None:
-        return True
-    return (integers_count or ours.dtype.kind not in "iu") and _are_apart(ours, theirs)
-
-
-def _are_apart(*numbers: Array) -> bool:
-    if len(numbers) == 1:  # against a default; the largest float stands for no bound
-        return bool(np.all(np.abs(numbers[0]) < 3e38))
-    return measure(numbers[0], numbers[1]).error > _ROUNDED_CONSTANT
-
-
 def _one_sided_guards(plan: Plan, trials: Sequence[Trial]) -> Iterator[Doubt]:
-    for condition, node in plan.guards.items():
-        seen = [
-            side.values[condition].load()
-            for t in trials
-            for side in (t.a, t.b)
-            if condition in side.values
-        ]
-        if seen and not (any(each.any() for each in seen) and not all(each.all() for each in seen)):
-            yield Doubt(node, node.label, "its condition went the same way on every input")
+    ends: dict[Node, Pair] = {}
+    for value, guard in plan.guards.items():
+        stored = [side.values[value] for t in trials for side in (t.a, t.b) if value in side.values]
+        unseen, is_empty = set(guard.marks), True
+        for array in (each.load() for each in stored if unseen or is_empty):
+            unseen -= {mark for mark in unseen if (array == mark).any()}
+            is_empty &= not array.size
+        if stored and (unseen or is_empty):
+            ends = ends or {
+                node: pair for pair in plan.witnesses for node in plan.part_before(pair)
+            }
+            yield Doubt(guard.node, guard.node.label, guard.reason, witness=ends.get(guard.node))
 
 
 def distrusted_by_reference(plan: Plan, sides: Sequence[int]) -> list[Doubt]:

@@ -33,6 +33,8 @@ class Recipe:
     sizes: Sizes = field(default_factory=dict)
     rank: int = 2  # of inputs that declare none
     below: int | None = None  # a bound on all integers, learnt from a failure
+    shift: int = 0  # added to those integers
+    extreme: str = ""  # huge, tiny, coarse or zero
     is_tame: bool = False  # nothing negative, zero or special
     overrides_defaults: bool = False
 
@@ -122,6 +124,8 @@ class Maker:
             return np.array(words, object)[picks % len(words)].reshape(shape)
         if self.span is not None:
             values = self._in_span(row, count, random)
+        elif self.hint.role and row.kind == "int":
+            values = np.array(self._arguments(count), np.int64)
         elif row.kind == "bool" and count <= FEW:
             values = np.array(list(self._switches(count, random)))
         elif self.hint.is_mask or row.kind == "bool":
@@ -129,10 +133,33 @@ class Maker:
         elif row.kind in ("int", "uint"):
             values = self._integers(row, count, random)
         else:
-            values = self._floats(row, count, random)
+            values = self._extreme(self._floats(row, count, random), row, random)
         self._plant_specials(values, row, random)
         with np.errstate(all="ignore"):
             return values.astype(dtype_of(row.code), copy=False).reshape(shape)
+
+    def _arguments(self, count: int) -> list[int]:
+        """Valid values for an input that says how an operator is to treat a shape."""
+        role, turn = self.hint.role, self.recipe.run % max(count, 1)
+        if role == "shape":
+            return [-1 if index == turn else 1 for index in range(count)]
+        if role == "split":
+            total = self.recipe.sizes.get(str(self.hint.total), self.hint.total)
+            total = total if isinstance(total, int) else count
+            return [total // count + (total % count) * (index == turn) for index in range(count)]
+        if role == "axes":
+            return list(range(count))
+        return [{"starts": self.recipe.run % 2, "ends": 2 + self.recipe.run}.get(role, 1)] * count
+
+    def _extreme(self, values: Array, row: ElementType, random: np.random.Generator) -> Array:
+        extreme = "" if self.hint.sets_size or self.hint.below else self.recipe.extreme
+        if extreme == "huge":  # of every magnitude up to the largest
+            values *= 10 ** random.uniform(1, 3 if row.name == "float16" else 5.5, values.size)
+        elif extreme == "coarse":  # ties and halves
+            values = np.clip(np.round(values * 3) / 2, -1.5, 1.5)
+        elif extreme:
+            values *= 1e-6 if extreme == "tiny" else 0
+        return values
 
     def _switches(self, count: int, random: np.random.Generator) -> Iterator[bool]:
         """Each switch goes both ways in every two runs, and not in step with the others."""
@@ -153,7 +180,9 @@ class Maker:
     def _mask(self, shape: tuple[int, ...], random: np.random.Generator) -> Array:
         """Zeros among ones, but never a row of zeros alone, for which attention is undefined."""
         mask = (random.random(shape or (1,)) < 0.7).astype(np.int64)
-        if self.recipe.is_tame or (self.hint.is_mask and self.recipe.style == "positive"):
+        if self.recipe.extreme == "zero" and not self.hint.is_mask:
+            mask[...] = 0
+        elif self.recipe.is_tame or (self.hint.is_mask and self.recipe.style == "positive"):
             mask[...] = 1
         elif self.hint.is_mask and mask.size:
             mask[..., -1].flat[0] = 0
@@ -165,17 +194,22 @@ class Maker:
         if hint.below:
             low, high = 0, hint.below - 1
         elif hint.is_length and self.lengths:
-            longest = min(self.lengths.values())
+            longest = max(1, min(*self.lengths.values(), recipe.below or 1 << 62))
             lengths = random.integers((longest + 1) // 2, longest, count, endpoint=True)
-            lengths[: count if recipe.is_tame else 1] = longest
+            is_full = recipe.is_tame or recipe.run % 2 == 0 or longest == 1
+            first = longest if is_full else random.integers(1, longest)
+            lengths[: count if recipe.is_tame else 1] = first
             return lengths
         elif hint.sets_size or recipe.is_tame:
             low, high = (1, 1) if recipe.below == 1 else (2, 3) if recipe.run == 0 else (1, 4)
         elif row.bits <= 8:
             low, high = -128, 255
+        elif recipe.extreme == "huge":
+            low, high = -(1 << 62), 1 << 62
+        elif recipe.extreme:
+            low, high = -2, 2
         elif recipe.style == "wide":
-            high = 1 << 40 if hint.is_narrowed else 1000
-            low = -high
+            low, high = -1000, 1000
         else:
             low, high = (1, 100) if recipe.style == "positive" else (-9, 9)
         if recipe.below:
@@ -183,6 +217,11 @@ class Maker:
             low = min(max(low, 0), high)
         least, most = _integer_limits(row)
         values = random.integers(max(low, least), min(high, most), count, endpoint=True)
+        if recipe.extreme == "huge" and low < -128:
+            values >>= random.integers(row.bits - 8, size=count) * (np.arange(count) % 2)
+        if hint.below and count > 1 and recipe.run % 2 == 0:
+            values[-1] = min(high, most)  # the last row of the table
+        values += recipe.shift
         if hint.is_divisor:
             values[(values == 0) | (values == -1)] = 1  # the least integer over -1 is a crash
         return values
@@ -211,10 +250,11 @@ class Maker:
         specials = special_values(self.hint, row) if row.kind != "bool" else []
         if self.span is not None:
             specials = [value for value in specials if self.span[0] <= value <= self.span[1]]
-        elif self.hint.is_mask or self.hint.is_length:
+        elif self.hint.is_mask or self.hint.is_length or self.hint.role or self.recipe.extreme:
             return
-        if self.hint.sets_size and row.kind == "float":
-            specials = [value for value in specials if abs(value) <= 64]
+        if self.hint.sets_size:
+            most = 64 if row.kind == "float" else 1 << 16
+            specials = [value for value in specials if abs(value) <= most]
         run = self.recipe.run
         if self.recipe.is_tame or not specials or not values.size or self.recipe.below:
             return

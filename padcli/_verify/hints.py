@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import math
 import re
 from collections.abc import Iterator, Sequence
@@ -22,7 +23,8 @@ MOVES_DATA = frozenset(
     | {"Identity", "Pad", "Reshape", "Slice", "Split", "Squeeze", "Tile", "Transpose", "Unsqueeze"}
 )
 COMPARES = frozenset({"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"})
-_HAS_BOUNDS = COMPARES | {"Clip", "Max", "Min"}
+CLAMPS = frozenset({"Clip", "Max", "Min"})
+_HAS_BOUNDS = COMPARES | CLAMPS
 _INDEXES = ("Gather", "GatherElements", "Scatter", "ScatterElements")
 # The inputs that decide how large a result is, or how long it takes.
 _SETS_SIZE = {
@@ -31,6 +33,13 @@ _SETS_SIZE = {
     **dict.fromkeys(("CenterCropPad", "DFT", "Split", "SplitToSequence"), (1,)),
     "Range": (0, 1, 2),
     "Resize": (1, 2, 3),
+}
+_ROLES = {
+    "Reshape": ("shape",),
+    "Split": ("split",),
+    "Slice": ("starts", "ends", "axes", "steps"),
+    "Pad": ("", "", "axes"),
+    "Unsqueeze": ("axes",),
 }
 _MOST_SPECIALS = 12
 _CHUNK = 1 << 20
@@ -44,7 +53,8 @@ class Hint:
     is_length: bool = False
     is_divisor: bool = False
     sets_size: bool = False
-    is_narrowed: bool = False  # an integer that is cast to a type with fewer bits
+    role: str = ""  # shape, split, axes, starts, ends or steps, if it is read as just that
+    total: int | str | None = None  # what the parts of a split add up to
 
 
 @dataclass
@@ -63,6 +73,8 @@ def gather_hints(a: Subject, b: Subject) -> Hints:
             if value.name in hints:
                 for node, index in _uses(value):
                     _note_constants(hints[value.name], node, index)
+                    if subject is a and node.inputs[index] is value:
+                        _note_role(hints[value.name], node, index)
                     if subject is a:
                         _note_range(hints[value.name], node, index)
     for name, hint in hints.items():
@@ -70,7 +82,9 @@ def gather_hints(a: Subject, b: Subject) -> Hints:
             hint.specials[:0] = _most_changed_row(*tables)
         hint.is_mask |= "mask" in name.lower()
         hint.is_length = bool(re.search(r"(^|[^a-z])(seq)?len(gth)?s?($|[^a-z])", name.lower()))
-        hint.specials = list(dict.fromkeys(hint.specials))[:_MOST_SPECIALS]
+        # What only one of the models singles out comes first.
+        counts = collections.Counter(hint.specials)
+        hint.specials = sorted(counts, key=lambda value: counts[value] % 2 == 0)[:_MOST_SPECIALS]
     return Hints(hints, dict(_sizes_fixed_by_weights(a)), _compared_sizes((a, b)))
 
 
@@ -88,7 +102,7 @@ def _uses(start: Value) -> Iterator[tuple[Node, int]]:
                 elif node.op in ("Loop", "Scan") and node.bodies:
                     moved = (
                         node.bodies[0].inputs[index : index + 1]
-                        if index > 1 or node.op == "Scan"
+                        if index != 1 or node.op == "Scan"  # a trip count reaches the counter
                         else ()
                     )
                 fresh = [each for each in moved if each and each not in seen]
@@ -128,13 +142,23 @@ def _note_constants(hint: Hint, node: Node, index: int) -> None:
                 hint.specials += array.ravel().tolist()
     for name, attribute in node.attributes.items():
         if re.fullmatch(
-            r"min|max|threshold|(keys|cats|pool)_\w+s|stopwords|\w+_vocabulary", str(name)
+            r"min|max|threshold|nodes_values|replaced_value_\w+|(keys|cats|pool)_\w+s|stopwords|\w+_vocabulary",
+            str(name),
         ):
             listed = node.get(name) if not attribute.ref_attr_name else []
             if isinstance(listed, float | list):
                 hint.specials += listed if isinstance(listed, list) else [listed]
-    if node.op == "Cast" and node.operand(0).element != node.output.element:
-        hint.is_narrowed |= node.output.element in (1, 6) and node.operand(0).element == 7
+
+
+def _note_role(hint: Hint, node: Node, index: int) -> None:
+    roles = ("axes",) if node.op.startswith("Reduce") else _ROLES.get(node.op, ())
+    if 0 < index <= len(roles):
+        hint.role, dims, axis = (
+            roles[index - 1],
+            node.operand(0).type.dims or (),
+            node.get("axis", 0),
+        )
+        hint.total = dims[axis] if -len(dims) <= axis < len(dims) else None
 
 
 def _note_range(hint: Hint, node: Node, index: int) -> None:

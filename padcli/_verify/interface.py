@@ -31,6 +31,7 @@ def _inputs(a: ModelProto, b: ModelProto, labels: Labels) -> Iterator[tuple[bool
             yield True, f"{labels[1]} needs the input {name}, and {labels[0]} does not"
         elif not _same_kind(ours[name], kind) or not _accepts_all(ours[name], kind):
             yield True, _both("input", name, ours[name], kind, labels)
+    yield from _new_ties(ours, theirs, labels)
     yield from ((True, f"{labels[1]} lacks the input {n}") for n in ours if n not in theirs)
     orders = [
         [n for n in one if n in other and n not in optional]
@@ -38,6 +39,21 @@ def _inputs(a: ModelProto, b: ModelProto, labels: Labels) -> Iterator[tuple[bool
     ]
     if orders[0] != orders[1]:
         yield True, _listed("inputs", orders, labels)
+
+
+def _new_ties(
+    ours: dict[str, TypeProto], theirs: dict[str, TypeProto], labels: Labels
+) -> Iterator[tuple[bool, str]]:
+    """Runtimes do not enforce a shared name, so the runs decide whether it matters."""
+    names: dict[object, dict[object, None]] = {}
+    for name in (name for name in theirs if name in ours):
+        dims = (type_from_proto(kinds[name]).dims or () for kinds in (ours, theirs))
+        for old, new in zip(*dims, strict=False):
+            if isinstance(old, str) and isinstance(new, str):
+                names.setdefault(new, {})[old] = None
+    for new, old_names in names.items():
+        if len(old_names) > 1:
+            yield False, f"{labels[1]} calls the sizes {', '.join(map(str, old_names))} all {new}"
 
 
 def _outputs(a: ModelProto, b: ModelProto, labels: Labels) -> Iterator[tuple[bool, str]]:

@@ -2,28 +2,28 @@
 
 from __future__ import annotations
 
-import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from padcli._model.graph import Scope
 from padcli._verify.assess import Finding, assess
 from padcli._verify.bench import Feeds, LoadError
 from padcli._verify.evidence import Doubt, distrusted_by_reference, doubt_about, doubts, grouped
-from padcli._verify.generate import STYLES
+from padcli._verify.isolate import isolated
 from padcli._verify.locate import describe_feeds, divergence
 from padcli._verify.matching import Pair
 from padcli._verify.output_table import noise_notes, output_table
 from padcli._verify.runner import HaltError, RejectedError
+from padcli._verify.schedule import stages
+from padcli._verify.stress import is_artefact
 from padcli._verify.tolerance import Tolerance
-from padcli._verify.trials import RefusalError, Trial, Trials, Wish
+from padcli._verify.trials import RefusalError, Trial, Trials
 from padcli._verify.user_inputs import save_inputs
+from padcli.errors import FileError
 from padcli.reports import VerifyReport
 
-_MORE_RUNS, _MOST_SIZE_RUNS, _MOST_FORCED, _MOST_ROUNDS = 8, 12, 16, 4
-_MOST_REVISITED = 6
+_MOST_ROUNDS, _MOST_FAILED_PARTS = 4, 8
 _UNSURE = {
     "hidden": "its result differs, though no output showed that",
     "unstable": "its result differs, but rounding alone can do that here",
@@ -31,18 +31,26 @@ _UNSURE = {
 
 
 class Judge:
-    def __init__(self, trials: Trials, input_sets: list[Feeds], seeds_match: bool) -> None:
+    def __init__(
+        self,
+        trials: Trials,
+        input_sets: list[Feeds],
+        seeds_match: bool,
+        parts_agree: Callable[[bytes, bytes], bool] | None = None,
+    ) -> None:
         self.trials = trials
         self.plan = trials.plan
         self.options = trials.search.options
         self.tolerance = Tolerance(trials.a, trials.b, self.options)
         self.input_sets = input_sets
         self.seeds_match = seeds_match
+        self.parts_agree = parts_agree
+        self.tried_alone: dict[Pair, bool] = {}
         self.findings: dict[Trial, Finding] = {}
 
     def verdict(self) -> VerifyReport:
         try:
-            for _ in self._gather():
+            for _ in stages(self.trials, self.input_sets, self._doubts):
                 self._assess_all()
                 differing = [each for each in self.findings.values() if each.kind == "differ"]
                 if differing:
@@ -58,72 +66,17 @@ class Judge:
             return self._completed(VerifyReport("inconclusive", str(halt)))
         return self._without_difference()
 
-    def _gather(self) -> Iterator[None]:
-        """Add runs, in stages that cost more and prove less, until the caller has enough."""
-        trials, search = self.trials, self.trials.search
-        complete = [s for s in self.input_sets if all(v.name in s for v in search.required)]
-        partial = [s for s in self.input_sets if not any(s is each for each in complete)]
-        only_given = bool(complete) and not partial and self.options.runs is None
-        count = 0 if only_given else self.options.runs or search.usual_runs()
-        wishes: list[Wish] = [(0, given, {}) for given in complete]
-        wishes += [(run, given, {}) for given in partial or [{}] for run in range(count)]
-        self._first_runs(wishes, len(complete))
-        if count and self.options.runs is None:
-            self._revisit_rare_bodies()
-        yield
-        base = partial[0] if partial else {}
-        if search.required and not only_given:
-            trials.add([(run, base, {}) for run in range(count, count + _MORE_RUNS)])
-            yield
-            sizes = itertools.islice(search.special_sizes(), _MOST_SIZE_RUNS)
-            trials.add([(0, base, each) for each in sizes])
-            self._revisit_rare_bodies()
-            yield
-        forced: set[frozenset[Scope]] = set()
-        while len(forced) < _MOST_FORCED:
-            ways = (self.plan.forcing(doubt.unrun) for doubt in self._doubts() if doubt.unrun)
-            branches = next((way for way in ways if way and frozenset(way) not in forced), None)
-            if branches is None:
-                return
-            forced.add(frozenset(branches))
-            trials.add(wishes[: len(STYLES)], branches)
-            yield
-
-    def _first_runs(self, wishes: list[Wish], complete_sets: int) -> None:
-        trials, search = self.trials, self.trials.search
-        found = trials.add(wishes)
-        if not found and search.complaint and search.complaint.lacks_kernel:
-            trials.load_errors[trials.a.label] = LoadError(trials.a, search.complaint)
-            trials.bench.use_reference(trials.a)
-            found = trials.add(wishes)
-        if sum(trial.wish < complete_sets for trial in found) < complete_sets:
-            raise HaltError(f"{trials.a.label} does not run on --inputs: {search.complaint}")
-        if not found:
-            raise HaltError(
-                f"{trials.a.label} ran on none of the inputs that were tried ({search.complaint}); "
-                "give valid ones with --inputs, --dim or --input-range"
-            )
-        if not all(pair in trial.gaps for trial in found for pair in self.plan.outputs):
-            raise HaltError("an output has a type that cannot be read from the runtime")
-        trials.check_functions_load()
-
-    def _revisit_rare_bodies(self) -> None:
-        """A branch that one value of a switch selects has seen one kind of data. Show it all."""
-        trials, revisits = self.trials, 0
-        for scope in self.plan.must_run:
-            reached = [trial for trial in trials.done if scope in trial.a.ran | trial.b.ran]
-            if 0 < len(reached) < len(STYLES) - 1 and revisits < _MOST_REVISITED:
-                revisits += 1
-                trials.add(trials.search.variations(reached[0].feeds, self.input_sets))
-
     def _assess_all(self) -> None:
         for rounds_left in reversed(range(_MOST_ROUNDS)):
             wanted: list[Pair] = []
-            for trial in self.trials.done:
+            for trial in list(self.trials.done):
                 outcome = self.findings.get(trial) or assess(self.trials, self.tolerance, trial)
                 if isinstance(outcome, list):
                     wanted += outcome
                     outcome = Finding("hidden", trial, trial.gaps, outcome[0])
+                if outcome.kind != "agree" and is_artefact(self.plan, outcome):
+                    self.trials.done.remove(trial)
+                    continue
                 self.findings[trial] = outcome
                 if outcome.kind == "differ":
                     return
@@ -144,7 +97,26 @@ class Judge:
             for each in unsure
             if each.start
         ]
-        return found or doubts(self.plan, agreed)
+        has_limits = (self.options.rtol, self.options.atol) != (None, None)
+        found = found or doubts(self.plan, agreed, has_limits)
+        return [
+            doubt for doubt in found if not (doubt.witness and self._agrees_alone(doubt.witness))
+        ]
+
+    def _agrees_alone(self, witness: Pair) -> bool:
+        """Whether the part before `witness` passes by itself, on inputs that are made for it."""
+        if witness not in self.tried_alone:
+            may_try = (
+                not self.trials.bench.on_reference
+                and sum(not v for v in self.tried_alone.values()) < _MOST_FAILED_PARTS
+            )
+            halves = isolated(self.plan, witness) if may_try else None
+            self.tried_alone[witness] = bool(
+                halves
+                and self.parts_agree
+                and self.parts_agree(*(h.SerializeToString() for h in halves))
+            )
+        return self.tried_alone[witness]
 
     def _differ(self, finding: Finding) -> VerifyReport:
         assert finding.output is not None
@@ -192,18 +164,23 @@ class Judge:
             return self._completed(VerifyReport("inconclusive", reason))
         runs, changed = len(self.trials.natural), len(self.plan.matching.changed)
         reason = f"the outputs agree on {runs} set{'s' * (runs > 1)} of inputs"
-        reason += ", reaching every change" if changed else "; no node changed its meaning"
+        reason += ", and every changed node ran" if changed else ""
         notes = (f"{self._fallback()}; onnx.reference ran it",) if sides else ()
         return self._completed(VerifyReport("pass", reason, notes=notes))
 
     def _completed(self, report: VerifyReport, failing: Feeds | None = None) -> VerifyReport:
         saved = None
         if failing is not None and self.options.save_inputs is not None:
-            saved = str(save_inputs(failing, self.trials.a, Path(self.options.save_inputs)))
+            try:
+                saved = str(save_inputs(failing, self.trials.a, Path(self.options.save_inputs)))
+            except FileError as error:  # the verdict matters more
+                report = replace(report, notes=(f"--save-inputs: {error}", *report.notes))
         outputs = output_table(self.plan, self.tolerance, list(self.findings.values()))
         notes = [*report.notes, *noise_notes(outputs)]
         if any(trial.forced for trial in self.trials.done):
             notes.append("a branch that no input reached was forced to run")
+        if alone := sum(self.tried_alone.values()):
+            notes.append(f"changed parts that were tried alone, as no input stirred them: {alone}")
         return replace(
             report,
             runs=len(self.trials.natural),

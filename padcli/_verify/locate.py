@@ -14,6 +14,7 @@ from padcli._verify.compare import histogram
 from padcli._verify.forms import Form, schema_defaults
 from padcli._verify.matching import Pair
 from padcli._verify.plan import Plan
+from padcli._verify.retuning import altered_weights
 from padcli.reports import Divergence
 
 
@@ -23,10 +24,11 @@ def divergence(plan: Plan, finding: Finding) -> Divergence:
     gap = finding.gaps[start] if not finding.gaps[start].is_identical else trial.gaps[start]
     edge = plan.witnesses.get(start, [start])[0]
     return Divergence(
-        value=start.a.name,
+        value=start.b.name if start.a.is_input else start.a.name,
         node_a=_origin(edge.a),
         node_b=_origin(edge.b),
-        cause="; ".join(list(_causes(plan, edge))[:3]) or "no node differs here",
+        cause="; ".join(list(dict.fromkeys(_causes(plan, edge)))[:3])
+        or "what its body returns differs",
         detail=gap.detail,
         error=gap.error if math.isfinite(gap.error) else None,
         histogram=histogram(trial.a.values[start.a].load(), trial.b.values[start.b].load()),
@@ -35,11 +37,10 @@ def divergence(plan: Plan, finding: Finding) -> Divergence:
 
 
 def _first_to_move(plan: Plan, finding: Finding) -> Pair:
-    """No changed part is far off by itself, so name the first that is off at all."""
-    gaps = finding.trial.gaps
-    moved = (
-        p for p in plan.witnesses if p in gaps and p in finding.gaps and not gaps[p].is_identical
-    )
+    """No changed part is far off by itself, so name the first that is near the worst."""
+    errors = {pair: finding.gaps[pair].error for pair in plan.witnesses if pair in finding.gaps}
+    worst = max(errors.values(), default=0)
+    moved = (pair for pair, error in errors.items() if error > 0 and error >= worst / 4)
     return next(moved, finding.output or plan.outputs[0])
 
 
@@ -63,14 +64,19 @@ def _origin(value: Value) -> str:
 def _causes(plan: Plan, edge: Pair) -> Iterator[str]:
     prints = plan.matching.prints
     first, second = edge.a.producer, edge.b.producer
-    if first not in prints[0].forms or second not in prints[1].forms:
-        yield (
-            "the default value differs"
-            if edge.a.is_input and edge.b.is_input
-            else "a constant, or the wiring, differs"
-        )
+    if first not in plan.matching.changed or second not in plan.matching.changed:
+        added = next((n for n in (first, second) if n and n in plan.matching.changed), None)
+        if added:
+            which = "first" if added is first else "second"
+            yield f"only the {which} model has {_chain(plan, added)}"
+        elif edge.a.is_input and edge.a.name == edge.b.name:
+            yield "the default value differs"
+        else:
+            yield "it is another value"
         return
     assert first is not None and second is not None
+    if not edge.is_retuned:
+        yield from (f"weight {a.name} differs" for a, _ in altered_weights(plan, edge))
     if first.op != second.op:
         yield f"operator {_chain(plan, first)} against {_chain(plan, second)}"
         return

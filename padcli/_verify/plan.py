@@ -2,12 +2,47 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
+from onnx import TensorProto
+
+from padcli._model.constants import read_constant
 from padcli._model.graph import Node, Scope, Value
+from padcli._verify.hints import CLAMPS
 from padcli._verify.instrument import Setup, can_count, can_probe, enclosing
 from padcli._verify.matching import Matching, Pair
 from padcli._verify.subject import Subject
 
+_SELECTS = ("Compress", "NonMaxSuppression", "NonZero")
+_NO_BOUND = 2e9  # from here on, exporters mean the limit of a type
+_CLAMP_WITHIN = frozenset(
+    {"Cast", "Celu", "DynamicQuantizeLinear", "HardSigmoid", "HardSwish", "LpNormalization"}
+    | {"Neg", "PRelu", "QuantizeLinear", "QLinearConv", "QLinearMatMul", "Resize", "Where"}
+    | {"GRU", "LSTM", "RNN", "Shrink", "ThresholdedRelu", "Upsample"}
+)
 _REARRANGES = ("Flatten", "Reshape", "Squeeze", "Transpose", "Unsqueeze")
+
+
+class Guard(NamedTuple):
+    """A value that decides, like a branch, whether a changed node matters."""
+
+    node: Node
+    marks: tuple[float, ...]  # that some run must show in it; and it must not be always empty
+    reason: str  # if none does
+
+
+def _is_gate(value: Value) -> bool:
+    """A condition made into a number, to switch a term on and off."""
+    cast = value.producer
+    return cast is not None and cast.op == "Cast" and cast.operand(0).element == TensorProto.BOOL
+
+
+def _bounds(node: Node) -> list[float]:
+    if node.standard_op not in CLAMPS:
+        return []
+    given = [node.get("min"), node.get("max")]
+    given += [a.item() for v in node.inputs if (a := read_constant(v, 1)) is not None and a.size]
+    return [float(bound) for bound in given if bound is not None and abs(bound) < _NO_BOUND]
 
 
 class Plan:
@@ -57,16 +92,50 @@ class Plan:
             pair = source
         return pair if node and node.standard_op == "Concat" and self.can_compare(pair) else None
 
-    def _guards(self) -> dict[Value, Node]:
-        """The condition of each changed Where: like a branch, each side must be seen."""
-        guards = {}
-        for node in self.matching.changed:
-            subject = self.subject_of(node.scope)
-            if node.standard_op == "Where" and node.operand(0) in subject.varying:
-                condition = node.operand(0)
-                if can_probe(subject, condition):
-                    guards[condition] = node
-        return guards
+    def part_before(self, pair: Pair, most: int = 200) -> list[Node]:
+        """The changed nodes, of both models, that lead to a pair from the pairs before it."""
+        changed = self.matching.changed
+        edges = self.witnesses.get(pair, [pair])
+        part = [
+            v.producer for e in edges for v in (e.a, e.b) if v.producer and v.producer in changed
+        ]
+        for node in part:
+            fresh = [s for s in changed[node] if isinstance(s, Node) and s not in part]
+            part += fresh[: max(most - len(part), 0)]
+        return part
+
+    def _guards(self) -> dict[Value, Guard]:
+        changed, guards = self.matching.changed, {}
+        bounds: tuple[set[float], set[float]] = set(), set()
+        may_hold_a_clamp = [False, False]
+        for node in changed:
+            side = self.matching.side_of(node.scope)
+            bounds[side].update(_bounds(node) if node.op != "Relu" else [0.0])
+            may_hold_a_clamp[side] |= bool(node.domain) or node.op in _CLAMP_WITHIN
+        for node in changed:
+            side = self.matching.side_of(node.scope)
+            for index, value in enumerate(node.inputs):
+                if value and ((node.standard_op == "Where" and index == 0) or _is_gate(value)):
+                    guards[value] = Guard(
+                        node, (0, 1), "its condition went the same way on every input"
+                    )
+                elif value and value.producer and value.producer.standard_op in _SELECTS:
+                    guards[value] = Guard(node, (), "it got an empty selection on every input")
+            # Relu then Clip(-1, 6) is Clip(0, 6): a bound beyond one of the other's is idle.
+            own = {
+                b
+                for b in _bounds(node)
+                if b not in bounds[1 - side] and not (b < 0 and 0 in bounds[1 - side])
+            }
+            if own and not may_hold_a_clamp[1 - side]:
+                reason = "the other model lacks its bound, and no input met it"
+                guards[node.output] = Guard(node, tuple(sorted(own)), reason)
+        return {
+            value: guard
+            for value, guard in guards.items()
+            if value in (subject := self.subject_of(value.scope)).varying
+            and can_probe(subject, value)
+        }
 
     def _bodies_that_must_run(self) -> dict[Scope, list[Node]]:
         bodies: dict[Scope, list[Node]] = {}

@@ -17,11 +17,15 @@ class Prints:
         self.of: dict[Value, int] = {}
         self.forms: dict[Node, Form] = {}
         self.stored: set[Value] = set()
-        self.by_name: dict[str, list[Value]] = {}
         self._numbers = numbers
         self._aliases: dict[Value, Value] = {}
         self._scope(subject.main, 0)
-        self.all = set(self.of.values())
+        # Dead code is no counterpart: it would make what the other model uses look shared.
+        live = _live_values(subject)
+        self.all = {self.of[value] for value in live}
+        self.by_name: dict[str, list[Value]] = {}
+        for value in filter(live.__contains__, self.of):
+            self.by_name.setdefault(value.name, []).append(value)
 
     def resolved(self, value: Value) -> Value:
         """The value itself, or the one that it merely copies."""
@@ -34,7 +38,6 @@ class Prints:
         weights = scope.graph.weights
         positions = {value: index for index, value in enumerate(scope.inputs)}
         for value in scope.values.values():
-            self.by_name.setdefault(value.name, []).append(value)
             tensor = value.initializer or stored_tensor(value)
             digest = tensor_digest(tensor, weights) if tensor is not None else None
             if value.is_input:
@@ -65,6 +68,14 @@ class Prints:
         for index, value in enumerate(node.outputs):
             if value is not None:
                 self.of[value] = self._number("output", number, index)
+
+
+def _live_values(subject: Subject) -> set[Value]:
+    live = {*subject.main.inputs, *subject.main.outputs}
+    for node in reversed(subject.order):
+        if not live.isdisjoint(node.outputs):
+            live.update(filter(None, node.inputs), *(b.inputs + b.outputs for b in node.bodies))
+    return live
 
 
 def bodies_by_name(node: Node) -> list[Scope]:

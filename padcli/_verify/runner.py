@@ -66,10 +66,13 @@ class Runner:
         self.libraries = [os.path.abspath(library) for library in options.custom_ops]
         self.provider = options.provider
         self._is_checked = False
-        self._timed_out = False
-        with (folder / "log").open("wb") as log:
+        self._start()
+
+    def _start(self) -> None:
+        self._timed_out = self._has_halted = False
+        with (self.folder / "log").open("wb") as log:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", worker.__file__, str(folder / "results")],
+                [sys.executable, "-P", worker.__file__, str(self.folder / "results")],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
@@ -94,6 +97,9 @@ class Runner:
         return {name: Stored(self.folder / "results", offset) for name, offset in offsets.items()}
 
     def _ask(self, method: str, *arguments: object, extra_seconds: float = 0) -> Any:
+        if self._has_halted:  # and the caller went on
+            self.stop()
+            self._start()
         process = self._process
         assert process.stdin is not None and process.stdout is not None
         timer = threading.Timer(
@@ -106,6 +112,7 @@ class Runner:
             process.stdin.flush()
             outcome, answer = pickle.load(process.stdout)
         except (EOFError, OSError, pickle.UnpicklingError):
+            self._has_halted = True
             raise HaltError(self._cause_of_death()) from None
         finally:
             timer.cancel()

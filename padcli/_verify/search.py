@@ -7,7 +7,7 @@ import itertools
 import math
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 import numpy as np
@@ -37,6 +37,17 @@ T = TypeVar("T")
 _USUAL_RUNS, _MOST_USUAL_RUNS = 4, 13
 _MOST_FAILURES_PER_RUN, _MOST_FAILURES = 120, 900
 _MOST_OVERRIDDEN = 4096  # elements; larger defaults are weights
+
+
+@dataclass(frozen=True, eq=False)
+class Wish:
+    """A set of inputs to look for."""
+
+    run: int
+    given: Feeds
+    sizes: Sizes = field(default_factory=dict)
+    extreme: str = ""
+    is_optional: bool = False  # one try, since the model may well not take it
 
 
 class Search:
@@ -70,35 +81,35 @@ class Search:
         ]
         return min(max([_USUAL_RUNS, *counts]), _MOST_USUAL_RUNS)
 
+    def free_dimensions(self, given: Feeds) -> list[Dimension]:
+        known = self.sizes_of(given)
+        return [d for d in self._dimensions(0, given) if d.label not in known]
+
     def special_sizes(self) -> Iterator[Sizes]:
         """Sizes around those that the graphs compare a size with."""
-        labels = [d.label for d in self._dimensions(2, {}) if d.label not in self.pinned]
-        for step in (0, 1):
-            for size, label in itertools.product(self.hints.special_sizes, labels):
-                yield {label: size + step}
+        for step, size, dimension in itertools.product(
+            (0, 1), self.hints.special_sizes, self.free_dimensions({})
+        ):
+            yield {dimension.label: size + step}
 
-    def variations(self, feeds: Feeds, input_sets: list[Feeds]) -> list[tuple[int, Feeds, Sizes]]:
+    def variations(self, feeds: Feeds, given: Feeds) -> list[Wish]:
         """Runs with the sizes and switches of `feeds`, and data of each style."""
-        switches = {
+        switches = given | {
             name: value
             for name, value in feeds.items()
-            if any(name in given for given in input_sets)
-            or (
-                isinstance(value, np.ndarray)
-                and value.size <= FEW
-                and (value.dtype.kind != "f" or self.hints.inputs[name].specials)
-            )
+            if isinstance(value, np.ndarray)
+            and value.size <= FEW
+            and (value.dtype.kind != "f" or self.hints.inputs[name].specials)
         }
-        if len(switches) == len(feeds):
-            return []
-        return [(run, switches, self._known_sizes(feeds)) for run in range(len(STYLES))]
+        runs = range(len(STYLES) if len(switches) < len(feeds) else 0)
+        return [Wish(run, switches, self.sizes_of(feeds)) for run in runs]
 
-    def find(
-        self, run: int, attempt: Callable[[Feeds], T], given: Feeds, wanted: Sizes | None = None
-    ) -> tuple[Feeds, T] | None:
-        """The first inputs on which `attempt` raises no RejectedError; `given` ones are kept."""
+    def find(self, wish: Wish, attempt: Callable[[Feeds], T]) -> tuple[Feeds, T] | None:
+        """The first inputs on which `attempt` raises no RejectedError."""
+        known = self.sizes_of(wish.given) | wish.sizes
+        fresh = itertools.islice(self._recipes(wish, known), 1 if wish.is_optional else None)
         waiting: collections.deque[Recipe] = collections.deque()
-        fresh, tried = self._recipes(run, given, wanted or {}), set()
+        tried: set[str] = set()
         complaints: collections.Counter[str] = collections.Counter()
         last_failure = min(self._failures + _MOST_FAILURES_PER_RUN, _MOST_FAILURES)
         while self._failures < last_failure:
@@ -109,7 +120,7 @@ class Search:
                 continue
             tried.add(repr(recipe))
             try:
-                feeds = self._feeds(recipe, given)
+                feeds = self._feeds(recipe, wish.given)
                 return feeds, attempt(feeds)
             except RejectedError as error:
                 self._failures += 1
@@ -117,11 +128,8 @@ class Search:
                 kind = re.sub(r"-?\d+", "", str(error))
                 complaints[kind] += 1
                 waiting.extendleft(reversed(_other_values(recipe, str(error), complaints[kind])))
-                if complaints[kind] <= 2:
-                    known = self._known_sizes(given) | (wanted or {})
-                    waiting += (
-                        replace(recipe, sizes=s | known) for s in lessons(recipe.sizes, str(error))
-                    )
+                for sizes in lessons(recipe.sizes, str(error)) if complaints[kind] <= 2 else ():
+                    waiting.append(replace(recipe, sizes=sizes | known))
         return None
 
     def _dimensions(self, rank: int, given: Feeds) -> list[Dimension]:
@@ -133,33 +141,32 @@ class Search:
                     found.setdefault(label, Dimension(label, axis, len(dims)))
         return list(found.values())
 
-    def _known_sizes(self, given: Feeds) -> Sizes:
+    def sizes_of(self, feeds: Feeds) -> Sizes:
+        """The sizes that these inputs, the user's pins and the weights settle."""
         known = self.hints.sizes | self.pinned
         for value in self.required:
-            sizes = zip(
-                value.type.dims or (), getattr(given.get(value.name), "shape", ()), strict=False
-            )
+            fed = feeds.get(value.name)
+            shape = getattr(fed[0] if isinstance(fed, list) and fed else fed, "shape", ())
+            sizes = zip(tensor_dims(value.name, value.type.proto, len(shape)), shape, strict=False)
             known |= {label: size for label, size in sizes if isinstance(label, str)}
         return known
 
-    def _recipes(self, run: int, given: Feeds, wanted: Sizes) -> Iterator[Recipe]:
-        known = self._known_sizes(given) | wanted
+    def _recipes(self, wish: Wish, known: Sizes) -> Iterator[Recipe]:
         lacks_rank = any(value.element and value.shape is None for value in self.required)
-        ranks = (2, 4, 3, 1, 5) if lacks_rank else (2,)
-        ladders = [
-            [
-                (rank, sizes | known)
-                for sizes in ladder(
-                    [d for d in self._dimensions(rank, given) if d.label not in known], run
-                )
-            ]
-            for rank in ranks
-        ]
+        ladders = []
+        for rank in (2, 4, 3, 1, 5) if lacks_rank else (2,):
+            free = [d for d in self._dimensions(rank, wish.given) if d.label not in known]
+            ladders.append([(rank, sizes | known) for sizes in ladder(free, wish.run)])
         plans = [plan for step in itertools.zip_longest(*ladders) for plan in step if plan]
-        overrides = bool(self.overridable) and run % 2 == 1
         for is_tame, (rank, sizes) in itertools.product((False, True), plans):
             yield Recipe(
-                self.options.seed, run, sizes, rank, None, is_tame, overrides and not is_tame
+                self.options.seed,
+                wish.run,
+                sizes,
+                rank,
+                extreme=wish.extreme,
+                is_tame=is_tame,
+                overrides_defaults=bool(self.overridable) and wish.run % 2 == 1 and not is_tame,
             )
 
     def _feeds(self, recipe: Recipe, given: Feeds) -> Feeds:
@@ -186,22 +193,14 @@ class Search:
         lengths = {}
         for value in self.required:
             dims = tensor_dims(value.name, value.type.proto, recipe.rank)
-            is_given = value.name in given
-            shape = (
-                getattr(given[value.name], "shape", ())
-                if is_given
-                else shape_of(value.name, value.type.proto, recipe)
-            )
+            if value.name in given:
+                shape = getattr(given[value.name], "shape", ())
+            else:
+                shape = shape_of(value.name, value.type.proto, recipe)
+            dynamic = [n for n, d in zip(shape[1:], dims[1:], strict=False) if isinstance(d, str)]
             if len(shape) > 1:
-                dynamic = [
-                    n for n, d in zip(shape[1:], dims[1:], strict=False) if isinstance(d, str)
-                ]
-                lengths[value.name] = (
-                    dynamic[0]
-                    if dynamic
-                    else min(shape[:2])
-                    if min(shape[:2]) > 1
-                    else max(shape[:2])
+                lengths[value.name] = next(
+                    iter(dynamic or sorted(n for n in shape[:2] if n > 1)), 1
                 )
         return lengths
 
@@ -221,6 +220,9 @@ class Search:
 def _other_values(recipe: Recipe, complaint: str, times_seen: int) -> list[Recipe]:
     """The same sizes with other values, if the complaint may be about values."""
     others = [replace(recipe, overrides_defaults=False)] if recipe.overrides_defaults else []
+    missed = re.search(r"idx=(-\d+) must be within the inclusive range \[-?\d+,(\d+)", complaint)
+    if missed and recipe.below and times_seen <= 4:  # ids from which the model subtracts
+        others.append(replace(recipe, shift=recipe.shift - int(missed[1])))
     if bound := re.search(r"range \[-?\d+, ?(\d+)\]", complaint):
         others.append(replace(recipe, below=min(int(bound[1]) + 1, recipe.below or 1 << 62)))
     if re.search(

@@ -12,7 +12,18 @@ Sizes = dict[str, int]
 # By run: the batch size, and the first size and step for the other dimensions. Odd and unequal
 # sizes come first, since they expose the most.
 _FIRST_CHOICES = ((3, 7, 2), (2, 12, -4), (1, 23, -6), (4, 5, 6), (2, 33, 4), (1, 2, 1))
-_LARGER = ((41, 6), (64, 32), (128, 64), (224, 32), (320, 0), (512, 0), (1024, 0), (16000, 0))
+_LARGER = (
+    (41, 6),
+    (28, 0),
+    (32, 0),
+    (64, 32),
+    (128, 64),
+    (224, 32),
+    (320, 0),
+    (512, 0),
+    (1024, 0),
+    (16000, 0),
+)
 _MOST_LESSONS = 6
 
 
@@ -39,7 +50,7 @@ def ladder(dimensions: Sequence[Dimension], run: int) -> Iterator[Sizes]:
         offset = run % 2 if stride > 0 and start != first else 0
 
         def nth(index: int, start: int = start, stride: int = stride, offset: int = offset) -> int:
-            return start + (index + offset) % 3 * stride
+            return start + (index + offset) % (3 if stride < 0 or stride > 8 else 6) * stride
 
         apart = {d.label: nth(index) for index, d in enumerate(free)}
         by_axis = {d.label: nth(axes.index(d.axis)) for d in free}

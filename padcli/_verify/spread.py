@@ -25,6 +25,7 @@ _MOST_ORIGINS = 16  # that a value carries; more add nothing, and would take qua
 class Spread:
     def __init__(self, trials: Trials, tolerance: Tolerance, trial: Trial, gaps: Gaps) -> None:
         self.unexplained: list[Pair] = []  # gaps that nothing undoes
+        self.origins: set[Pair] = set()  # all the gaps that were followed
         self.to_watch: list[Pair] = []  # where a gap may be undone, but nobody looked
         self._plan, self._tolerance, self._trial, self._gaps = trials.plan, tolerance, trial, gaps
         if all(gap.is_identical for gap in gaps.values()):
@@ -40,6 +41,10 @@ class Spread:
         for output in self._plan.outputs:
             self.unexplained += carried.get(output, ())
 
+    @property
+    def undone(self) -> set[Pair]:
+        return self.origins.difference(self.unexplained)
+
     def _passed_on(self, pair: Pair, origins: Origins, is_meeting: bool) -> Origins:
         gap, plan = self._gaps.get(pair), self._plan
         op = pair.a.producer.op if pair.a.producer else ""
@@ -52,6 +57,7 @@ class Spread:
             return origins
         if gap.error > self._tolerance.of_inner(pair, gap, self._trial.noise_of(pair)):
             is_new = pair in plan.witnesses and len(origins) < _MOST_ORIGINS
+            self.origins.update([pair] if is_new else [])
             return origins | {pair} if is_new else origins
         options = self._tolerance.options
         is_allowed = not gap.is_identical and (options.rtol, options.atol) != (None, None)

@@ -12,20 +12,19 @@ from padcli._model.graph import Scope, Value
 from padcli._progress import Progress
 from padcli._verify.bench import Bench, Feeds, LoadError, Observation
 from padcli._verify.compare import Gap, measure, measure_parts
+from padcli._verify.generate import STYLES
 from padcli._verify.instrument import Setup
 from padcli._verify.matching import Pair
 from padcli._verify.plan import Plan
 from padcli._verify.runner import HaltError, RejectedError
-from padcli._verify.search import Search
-from padcli._verify.sizes import Sizes
+from padcli._verify.search import Search, Wish
 
 Gaps = dict[Pair, Gap]
-Wish = tuple[int, Feeds, Sizes]  # a run's number, the inputs that are given, the sizes wanted
 
 
 @dataclass(eq=False)
 class Trial:
-    wish: int  # its place among those that were added together
+    wish: Wish
     feeds: Feeds
     forced: tuple[Scope, ...]
     a: Observation
@@ -33,6 +32,10 @@ class Trial:
     gaps: Gaps = field(default_factory=dict)
     noise: dict[Pair, float] = field(default_factory=dict)  # the first model against itself
     noise_runs: set[bool] = field(default_factory=set)
+
+    @property
+    def is_wide(self) -> bool:
+        return STYLES[self.wish.run % len(STYLES)] == "wide"
 
     def noise_of(self, pair: Pair) -> float:
         return self.noise.get(pair, 0.0)
@@ -63,12 +66,16 @@ class Trials:
     def add(self, wishes: Sequence[Wish], forced: tuple[Scope, ...] = ()) -> list[Trial]:
         """A trial for each wish that the first model can be run on."""
         setup, found = self.plan.setup(0, forced), []
-        for index, (run, given, sizes) in enumerate(wishes):
+        for index, wish in enumerate(wishes):
             self.progress(f"Running {self.a.label}", index, 2 * len(wishes))
-            if result := self.search.find(
-                run, lambda feeds: self._observe(0, setup, feeds), given, sizes
-            ):
-                found.append(Trial(index, result[0], forced, result[1]))
+            try:
+                result = self.search.find(wish, lambda feeds: self._observe(0, setup, feeds))
+            except HaltError:
+                if not wish.is_optional:
+                    raise
+                break  # the first model is allowed to fail on these, in any way
+            if result:
+                found.append(Trial(wish, result[0], forced, result[1]))
         kept = []
         for index, trial in enumerate(found):
             self.progress(f"Running {self.b.label}", len(found) + index, 2 * len(found))
@@ -140,7 +147,7 @@ class Trials:
 
         for pair in self.plan.watched:
             if values := both(pair):
-                gaps[pair] = measure(*values, atol)
+                gaps[pair] = measure(*values, atol + _kernel_error(pair) * side)
         for output, join in self.plan.joins.items():
             assert join.a.producer is not None
             parts = [ours.values.get(value) for value in join.a.producer.inputs if value]
@@ -216,3 +223,10 @@ class Trials:
             )
         except (LoadError, RejectedError):
             return trial.gaps
+
+
+def _kernel_error(pair: Pair) -> float:
+    """ONNX Runtime's kernels for these are right to a step at 1, however small the result."""
+    ops = {value.producer.op for value in (pair.a, pair.b) if value.producer}
+    is_respelt = len(ops) == 2 and not ops.isdisjoint({"Erf", "Sigmoid", "Softplus", "Tanh"})
+    return 2e-7 if is_respelt and pair.a.element == 1 else 0.0

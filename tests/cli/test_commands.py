@@ -184,11 +184,9 @@ def test_inspect_shows_the_interface_the_fold_and_the_range(project):
     assert (report["opsets"], report["ir_version"]) == ({"ai.onnx": 19}, 9)
     assert (report["inputs"], report["weight_bytes"]) == ({"x": "float[batch,32]"}, 4 * (512 + 128))
     assert (report["operators"]["Cast"], report["after_fold"]) == (4, {"MatMul": 2, "Relu": 1})
-    assert report["lowest"]["opset"] == 19 and report["lowest"]["blockers"][0]["op"] == "Cast"
-    assert (
-        "Opset 18 is blocked by"
-        in padcli("inspect", "models/narrow_casts.onnx", cwd=project).stdout
-    )
+    # Pad takes its amounts at run time only from opset 11.
+    shown = padcli("inspect", "models/center_crop_preprocessor.onnx", cwd=project).stdout
+    assert "Can reach opsets 11 to" in shown and "Opset 10 is blocked by" in shown
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs a pseudo-terminal")

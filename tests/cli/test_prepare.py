@@ -161,3 +161,15 @@ def test_the_job_summary_is_added_to(project):
         env={"GITHUB_STEP_SUMMARY": str(summary)},
     )
     assert summary.read_text().startswith("earlier\n## padcli prepare")
+
+
+def test_a_report_never_replaces_weights(tmp_path):
+    source, before = external(tmp_path), contents(tmp_path)
+    done = padcli("prepare", source, "--junit", tmp_path / "weights.bin")
+    assert (done.returncode, contents(tmp_path)) == (2, before)
+
+
+def test_a_gate_or_an_override_that_can_never_apply_gets_a_warning(project):
+    (project / "padcli.toml").write_text('forbid-op = "Cnov"\n[overrides."modle.onnx"]\nruns = 1')
+    said = padcli("prepare", FAST, cwd=project).stderr
+    assert "did you mean Conv?" in said and "matches no model" in said

@@ -21,6 +21,24 @@ BRANCHES = """y = If(hit) <then_branch = t () => (float[3] a) { %s },
     else_branch = e () => (float[3] b) { b = Neg(x) }>"""
 
 SAME = {
+    "a transposed weight": pair(XY + "{ y = Gemm <transB = «1|0»> (x, w) }", w=[W, W.T.copy()]),
+    "one weight up and the next down": pair(
+        XY + "{ h = MatMul(x, w)  r = Relu(h)  y = MatMul(r, v) }", w=[W, W * 4], v=[V, V / 4]
+    ),
+    "a test that only its part alone can stir": pair(
+        "g (float[n, 8] x) => (bool[n, 8] y) <float c = {-5}> "
+        "{ t = Tanh(x)  «y = GreaterOrEqual(t, c)|g = Greater(t, c)  e = Equal(t, c)  "
+        "y = Or(g, e)» }"
+    ),
+    "shapes and parts as inputs": pair(
+        "g (float[6] x, int64[2] parts, int64[2] s) => (float[p, q] y) "
+        "{ a, b = Split(x, parts)  c = Add(«a, b|b, a»)  y = Reshape(c, s) }"
+    ),
+    "sigmoid far down its tail": pair(
+        XY + "<float one = {1}, float c = {8}> "
+        "{ t = Tanh(x)  s = Sub(t, c)  «y = Sigmoid(s)|n = Neg(s)  e = Exp(n)  "
+        "d = Add(e, one)  y = Div(one, d)» }"
+    ),
     "sums in another order": pair(
         XY + "{ a = Add(«x, w|w, v»)  y = Add(«a, v|x, a») }", w=(8,), v=(8,)
     ),
@@ -116,6 +134,33 @@ SAME = {
     ),
 }
 DIFFERENT = {
+    "a clamp that is added far out": pair(
+        XY + "<float c = {100}> { m = MatMul(x, w)  y = «Identity(m)|Min(m, c)» }", w=W
+    ),
+    "a round trip through float": pair(
+        "g (int32[n, 8] x) => (int32[n, 8] y) "
+        "{ «f = Cast <to = 1> (x)  y = Cast <to = 6> (f)|y = Identity(x)» }"
+    ),
+    "only past a length": pair(
+        "g (float[2, t] x) => (float[2, u] y) "
+        "<int64[1] s = {0}, int64[1] e = {«2147483647|512»}, int64[1] a = {1}> "
+        "{ y = Slice(x, s, e, a) }"
+    ),
+    "only at length 1": pair(
+        "g (float[2, t, 1] x) => (float[2, t] y) <int64[1] a = {2}> { y = Squeeze(«x, a|x») }"
+    ),
+    "only for a short length": pair(
+        "g (float[1, t] x, int64[1] length) => (int64[1] y) "
+        "{ y = «Identity(length)|Shape <start = 1> (x)» }"
+    ),
+    "only at a tie": pair(
+        "g (float[n, 8] x) => (int64[n, 1] y) "
+        "{ y = ArgMax <axis = 1, select_last_index = «0|1»> (x) }"
+    ),
+    "only for the last id": pair(
+        "g (int64[b, s] ids) => (float[b, s, 4] y) { y = Gather(t, ids) }",
+        t=[random(5000, 4), random(5000, 4)[:4990]],
+    ),
     "one weight by a little": pair(XY + "{ y = MatMul(x, w) }", w=altered(W, (2, 3), 0.01)),
     "one row of a large table": pair(
         "g (int64[b, s] ids) => (float[b, s, 4] y) { y = Gather(t, ids) }",
@@ -190,6 +235,19 @@ DIFFERENT = {
 }
 # They differ, or may, on inputs that are hard to find. Anything but a pass is right.
 NO_PASS = {
+    "a term behind a gate that never opens": pair(
+        BEHIND_A_KEY % "gate = Cast <to = 1> (hit)  h = Mul(gate, x)  y = «Add(x, h)|Identity(x)»"
+    ),
+    "a small column doubled": pair(
+        "g (float[n, 2] x) => (float[n, 2] y) <float[2] c = {1000, «0.001|0.002»}> "
+        "{ y = Mul(x, c) }"
+    ),
+    "a bias before an argmax in a loop": pair(
+        "g (float[4] x) => (int64[3, 1] y) <int64 n = {3}, bool go = {1}> { y = Loop(n, go) "
+        "<body = b (int64 i, bool c) => (bool d, int64[1] o) "
+        "{ d = Identity(c)  a = «Add(x, z)|Identity(x)»  o = ArgMax(a) }> }",
+        z=np.float32([0.002, 0, 0, 0]),
+    ),
     "behind an argmax": pair(
         "g (float[n, 8] x) => (int64[n, 1] y) { s = Add(x, b)  y = ArgMax <axis = 1> (s) }",
         b=altered(W[0], 2, 0.002),
@@ -290,6 +348,22 @@ def test_functions_are_looked_into():
         <domain: "local", opset_import: ["" : 18]> f (p) => (q) { q = %s(p) }"""
     report = padcli.verify(parse(text % "Relu", local=1), parse(text % "Abs", local=1))
     assert report.divergence.cause == "operator Relu against Abs"
+
+
+def test_a_functions_default_attribute_counts():
+    text = """g (float[n] x) => (float[n] y) { y = local.f(x) }
+        <domain: "local", opset_import: ["" : 17]>
+        f <slope: float = %s> (p) => (q) { q = LeakyRelu <alpha: float = @slope> (p) }"""
+    a, b = (parse(text % slope, ir_version=9, local=1) for slope in (0.25, 0.5))
+    inline = parse("g (float[n] x) => (float[n] y) { y = LeakyRelu <alpha = 0.25> (x) }")
+    assert [padcli.verify(a, other).verdict for other in (inline, b)] == ["pass", "differ"]
+
+
+def test_a_fault_is_not_erased_by_a_later_rounding_change():
+    text = """g (float[64, 256] x) => (float[64, 256] y) <float big = {1e6}, float c = {«1|1.01»}> {
+        f = Mul(x, c)  m = Mul(f, big)  s = Sin(m)  a = Add(«s, w|w, v»)  y = Add(«a, v|s, a») }"""
+    report = padcli.verify(*pair(text, w=(256,), v=(256,)))
+    assert (report.verdict, report.divergence.cause) == ("differ", "weight c differs")
 
 
 def test_a_custom_operator_without_its_library_is_inconclusive():

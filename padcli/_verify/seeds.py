@@ -1,0 +1,65 @@
+"""Make the random operators of two models draw the same numbers."""
+
+from __future__ import annotations
+
+import collections
+import zlib
+from collections.abc import Callable
+
+from onnx import ModelProto, NodeProto
+
+from padcli._model.attributes import make_attribute
+from padcli._model.text import encoded, is_default_domain, text
+from padcli._model.walk import model_nodes
+
+RANDOM_OPS = (
+    *("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"),
+    *("Bernoulli", "Multinomial"),
+)
+# Ways to recognise a node in the other model, the surest first.
+_LIKENESSES: tuple[Callable[[NodeProto], object], ...] = (
+    lambda node: (node.op_type, node.output[0]),
+    lambda node: (node.op_type, sorted(a.SerializeToString() for a in node.attribute)),
+    lambda node: node.op_type,
+)
+
+
+def random_nodes(proto: ModelProto) -> list[NodeProto]:
+    return [
+        node
+        for node in model_nodes(proto)
+        if (node.op_type in RANDOM_OPS or (node.op_type == "Dropout" and any(node.input[2:])))
+        and is_default_domain(node.domain)
+    ]
+
+
+def give_seeds(a: ModelProto, b: ModelProto) -> bool:
+    """False if some twins were a guess, so that a difference may come from the seeds alone."""
+    ours, theirs, is_sure = random_nodes(a), random_nodes(b), True
+    for likeness in _LIKENESSES:
+        spare: dict[str, list[NodeProto]] = {}
+        for node in theirs:
+            spare.setdefault(repr(likeness(node)), []).append(node)
+        unmatched, alike = [], collections.Counter(repr(likeness(node)) for node in ours)
+        for node in ours:
+            if candidates := spare.get(repr(likeness(node))):
+                is_alone = len(candidates) == alike[repr(likeness(node))] == 1
+                is_sure &= is_alone or likeness is _LIKENESSES[0]
+                _seed([node, candidates.pop(0)])
+            else:
+                unmatched.append(node)
+        ours, theirs = unmatched, [node for nodes in spare.values() for node in nodes]
+    for node in ours + theirs:
+        _seed([node])
+    return is_sure and not (ours and theirs)
+
+
+def _seed(twins: list[NodeProto]) -> None:
+    if all(any(attribute.name == "seed" for attribute in node.attribute) for node in twins):
+        return
+    seed = zlib.crc32(encoded(text(twins[0].output[0]))) % (1 << 24)  # exact as a float
+    for node in twins:
+        kept = [attribute for attribute in node.attribute if attribute.name != "seed"]
+        kept.append(make_attribute("seed", seed if node.op_type == "Dropout" else float(seed)))
+        del node.attribute[:]
+        node.attribute.extend(kept)

@@ -1,0 +1,106 @@
+"""Runs beyond the usual ones, chosen by what changed: sizes at a boundary, and extreme values."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator
+
+from padcli._model.constants import read_constant
+from padcli._model.graph import Node
+from padcli._verify.assess import Finding
+from padcli._verify.bench import Feeds
+from padcli._verify.hints import CLAMPS, COMPARES
+from padcli._verify.plan import Plan
+from padcli._verify.search import Search, Wish
+from padcli._verify.sizes import Sizes
+
+_CASTS = frozenset({"Cast", "CastLike", "QuantizeLinear"})
+# For each kind of extreme values, the operators that do something else there.
+_SENSITIVE = {
+    "huge": CLAMPS | COMPARES | _CASTS | {"Abs", "Relu", "LeakyRelu", "Sigmoid", "Tanh", "Where"},
+    "tiny": CLAMPS | _CASTS,
+    "coarse": COMPARES
+    | {"ArgMax", "ArgMin", "Ceil", "Floor", "Hardmax", "Round", "Sign", "TopK"}
+    | {"ScatterElements", "ScatterND"},
+    "zero": CLAMPS | {"Where"},
+}
+_BOUNDS_A_SIZE = CLAMPS | COMPARES | {"Slice", "Mod", "Div", "Trilu", "TopK"}
+_SMALLEST_BOUNDARY, _LARGEST_BOUNDARY = 8, 1 << 14  # the usual sizes pass the first
+_MOST_BOUNDARY_RUNS = 12
+_GROSS = 1e-2
+
+
+def stress_wishes(plan: Plan, search: Search, feeds: Feeds, given: Feeds) -> Iterator[Wish]:
+    """Variations on `feeds`, which the first model ran on. It need not run on these."""
+    if not any(pair.is_edge for pair in plan.matching.pairs.values()):
+        return
+    sizes = search.sizes_of(feeds)
+    on_data = {node.op for node in plan.matching.changed if _reads_data(plan, node)}
+    for extreme, sensitive in _SENSITIVE.items():
+        if not on_data.isdisjoint(sensitive):
+            yield Wish(0, given, sizes, extreme, is_optional=True)
+    for other in _other_sizes(plan, search, sizes, given):
+        if any(sizes[label] != size for label, size in other.items()):
+            yield Wish(0, given, sizes | other, is_optional=True)
+
+
+def _reads_data(plan: Plan, node: Node) -> bool:
+    return not plan.subject_of(node.scope).varying.isdisjoint(node.inputs)
+
+
+def _other_sizes(plan: Plan, search: Search, sizes: Sizes, given: Feeds) -> Iterator[Sizes]:
+    free = search.free_dimensions(given)
+    yield {d.label: 1 for d in free if not d.is_batch}  # as in each step of a decoder
+    yield {d.label: sizes[d.label] + i for i, d in enumerate(d for d in free if d.is_batch)}
+    yield {d.label: 0 for d in free if not d.is_batch and "past" in d.label.lower()}
+    labels = [d.label for d in free if not d.is_batch] or [d.label for d in free]
+    boundaries = (
+        {label: size + step} for size in _boundaries(plan) for step in (2, 0) for label in labels
+    )
+    yield from itertools.islice(boundaries, _MOST_BOUNDARY_RUNS)
+
+
+def _boundaries(plan: Plan) -> list[int]:
+    """Sizes that the changed nodes of only one model single out."""
+    found: tuple[set[int], set[int]] = set(), set()
+    tables = set()
+    for node in plan.matching.changed:
+        if node.op not in _BOUNDS_A_SIZE or plan.subject_of(node.scope).dynamic.isdisjoint(
+            node.outputs
+        ):
+            continue
+        side, data = plan.matching.side_of(node.scope), node.operand(0)
+        numbers = [n for name in ("starts", "ends") for n in node.get(name, ())]
+        for value in node.inputs:
+            array = read_constant(value, 8)
+            numbers += (
+                array.ravel().tolist() if array is not None and array.dtype.kind == "i" else []
+            )
+        found[side].update(map(abs, numbers))
+        if node.op == "Slice" and data in plan.matching.prints[side].stored:  # a table of positions
+            tables.add(max(filter(None, data.shape or ()), default=0))
+    chosen = (found[0] ^ found[1]) | tables
+    return sorted(size for size in chosen if _SMALLEST_BOUNDARY <= size <= _LARGEST_BOUNDARY)
+
+
+def is_artefact(plan: Plan, finding: Finding) -> bool:
+    """Whether a finding says more about odd inputs than about the models.
+
+    Equal formulas overflow and cancel at different places. So extreme values count only for a gross
+    gap at an operator that they were made for, and wide ones not for an overflow.
+    """
+    wish, pair = finding.trial.wish, finding.start or finding.output
+    if pair is None or not (wish.extreme or finding.trial.is_wide):
+        return False
+    gap = finding.gaps.get(pair)
+    if gap is None:
+        return False
+    ops = {node.op for node in plan.part_before(pair)}
+    is_overflow = gap.error == math.inf and gap.dtype.startswith("float")
+    if is_overflow and not ops.isdisjoint({"Exp", "Log", "Pow", "Softplus", "Mul"}):
+        return True
+    if not wish.extreme:
+        return False
+    least = 0 if ops <= _CASTS | CLAMPS else _GROSS
+    return finding.start is None or ops.isdisjoint(_SENSITIVE[wish.extreme]) or gap.error <= least
