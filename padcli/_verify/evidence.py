@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from padcli._model.graph import Node, Scope
+from padcli._model.graph import Node, Scope, Value
 from padcli._verify.compare import Gap
-from padcli._verify.hints import COMPARES
+from padcli._verify.hints import COMPARES, MOVES_DATA
 from padcli._verify.instrument import can_count
 from padcli._verify.isolate import isolated
 from padcli._verify.matching import Pair
@@ -103,11 +103,21 @@ def _unfelt(
 
 
 def _compares_otherwise(plan: Plan, witness: Pair) -> bool:
+    """Only an input can be set to the threshold; a computed value will hardly hit it."""
     ops: tuple[set[str], set[str]] = set(), set()
+    reads_computed = False
     for node in plan.part_before(witness):
         if node.op in COMPARES:
             ops[plan.matching.side_of(node.scope)].add(node.op)
-    return all(ops) and ops[0] != ops[1]
+            on_data = plan.subject_of(node.scope).varying.intersection(node.inputs)
+            reads_computed |= not all(map(_is_moved_input, on_data))
+    return reads_computed and all(ops) and ops[0] != ops[1]
+
+
+def _is_moved_input(value: Value) -> bool:
+    while value.producer and value.producer.op in MOVES_DATA:
+        value = value.producer.operand(0)
+    return value.is_input
 
 
 def _starts_equal(edge: Pair, trials: Sequence[Trial]) -> bool:
