@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from onnx import GraphProto
+from onnx import GraphProto, TensorShapeProto
 
 from padcli._fold.state import TARGETS, Fold
 from padcli._model import edit
@@ -89,13 +89,25 @@ def mark_contradicted_declarations(scope: Scope) -> int:
     count = 0
     for info in infos:
         value = scope.lookup(text(info.name))
-        if value is None or value.is_stale or value.shape is None or not _is_defined(value):
+        if value is None or value.shape is None or not _is_defined(value):
             continue
-        if _contradicts(type_from_proto(info.type), value):
+        if not value.is_stale and _contradicts(type_from_proto(info.type), value):
             value.is_stale = True
             count += 1
+        if not value.is_input and info.type.tensor_type.HasField("shape"):
+            _loosen(info.type.tensor_type.shape, len(value.shape))
     bodies = (body for node in scope.nodes() for body in node.bodies)
     return count + sum(map(mark_contradicted_declarations, bodies))
+
+
+def _loosen(declared: TensorShapeProto, rank: int) -> None:
+    """An output stays declared, so it needs the right rank. And the checker takes -1 for a size."""
+    if len(declared.dim) != rank:
+        del declared.dim[:]
+        declared.dim.extend([TensorShapeProto.Dimension()] * rank)
+    for dim in declared.dim:
+        if dim.dim_value < 0:
+            dim.ClearField("dim_value")
 
 
 def _is_defined(value: Value) -> bool:

@@ -10,6 +10,7 @@ from onnx import FunctionProto
 
 from padcli._fold import pads
 from padcli._fold.absorb import absorb_pads
+from padcli._fold.branches import inline_decided_branches
 from padcli._fold.casts import Casts
 from padcli._fold.chains import Chains
 from padcli._fold.cleanup import (
@@ -109,6 +110,7 @@ class _Round:
         self.fold = fold
         self.chains = Chains(fold)
         self.repeated = RepeatedNodes(fold)
+        self.choices: list[Node] = []
         # What may be done when the data is not constant. Each returns whether the node is gone.
         self.rewrites: dict[str, Callable[[Node], bool]] = {
             "Cast": Casts(fold).rewrite,
@@ -129,6 +131,8 @@ class _Round:
         sweep(fold)
         merge_equal_results(fold)
         sweep(fold)
+        inline_decided_branches(fold, self.choices)
+        sweep(fold)
 
     def visit(self, node: Node) -> None:
         if node in self.fold.waiting:
@@ -136,6 +140,8 @@ class _Round:
         family = TARGETS.get(node.op)
         if family is None:
             self.repeated.note(node)
+        if node.op == "If" and node.standard_op:
+            self.choices.append(node)
         if node.op not in DEDUCIBLE:
             return
         if (family is None and self.chains.computes_on_data(node)) or not is_plain(node):

@@ -295,3 +295,11 @@ def test_a_node_with_many_inputs_is_rewired_in_full():
         {casts}  y = Concat<axis=0>({parts}) }}""")
     assert [list(node.input) for node in folded.model.graph.node] == [["x", "b0"] * 20]
     assert list(folded.stored) == ["b0"]
+
+
+@pytest.mark.parametrize("declared", ["[-1]", "[9]", "[2,2]"])
+def test_an_output_declaration_gives_way_to_what_the_fold_proves(declared):
+    text = f"""g (float[2] x) => (float{declared} y) <int32[1] narrow = {{2}}> {{
+        shape = Cast<to=7>(narrow)  y = Reshape(x, shape) }}"""
+    folded = fold(text, 13)
+    onnx.checker.check_model(folded.model, full_check=True)
