@@ -26,6 +26,7 @@ fuzz: $(VENV)/.installed-tools
 test-oldest:
 	$(PYTHON) -m venv .venv-oldest
 	.venv-oldest/bin/python -m pip install -q -c constraints-oldest.txt -e '.[test]'
+	.venv-oldest/bin/python -m compileall -q padcli
 	.venv-oldest/bin/python -m pytest -q -n auto
 
 bench: bytecode .venv-peers/.installed

@@ -48,6 +48,8 @@ class Settings:
 
 def _comparable(path: str) -> str:
     """macOS and editors disagree on how an accent is encoded, and Windows on the slash."""
+    # In an ASCII locale, Python hands over a UTF-8 file name as escaped bytes.
+    path = path.encode("utf-8", "surrogateescape").decode("utf-8", "surrogateescape")
     return unicodedata.normalize("NFC", path).replace("\\", "/")
 
 
@@ -140,9 +142,9 @@ def _beside(folder: Path, written: str, may_be_named: bool = False) -> str:
     if may_be_named and "=" in written and not os.path.exists(folder / written):
         name, written = written.split("=", 1)
     written = written.replace("\\", "/")
-    spellings = [
-        folder / written,
-        *(folder / unicodedata.normalize(f, written) for f in ("NFC", "NFD")),
-    ]
-    path = next(filter(os.path.exists, spellings), spellings[0])
+    spellings = [written, *(unicodedata.normalize(form, written) for form in ("NFC", "NFD"))]
+    if os.name == "posix":
+        spellings = [os.fsdecode(spelling.encode()) for spelling in spellings]
+    paths = [folder / spelling for spelling in spellings]
+    path = next(filter(os.path.exists, paths), paths[0])
     return f"{name}={path}" if name else str(path)

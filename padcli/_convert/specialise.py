@@ -8,14 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 
-from onnx import AttributeProto, FunctionProto
+from onnx import FunctionProto
 
 from padcli._convert.elements import infer_with_elements
 from padcli._elements import Array
 from padcli._model import edit
 from padcli._model.checks import form_problem
 from padcli._model.constants import read_constant
-from padcli._model.functions import bound_copy, callers_first, calls_in
+from padcli._model.functions import bound_copy, callers_first, calls_in, has_default_body
 from padcli._model.graph import FunctionId, Graph, Node, Scope, Value
 from padcli._model.index import function_id, index_function
 from padcli._model.text import set_text, text
@@ -66,13 +66,6 @@ def type_and_specialise(
                 visit(copy)
         else:
             visit(scope)
-
-
-def has_default_body(function: Scope) -> bool:
-    """A graph in an attribute's default is out of the index's sight until it is bound."""
-    assert isinstance(function.proto, FunctionProto)
-    kinds = (AttributeProto.GRAPH, AttributeProto.GRAPHS)
-    return any(default.type in kinds for default in function.proto.attribute_proto)
 
 
 def _specialise(

@@ -12,13 +12,13 @@ from padcli._convert.builder import Builder, Conversion, refine_types
 from padcli._convert.imports import default_opset, set_default_opset, set_ir_version
 from padcli._convert.kernels import find_unrunnable
 from padcli._convert.refusals import CannotConvertError, Findings, summary
-from padcli._convert.specialise import has_default_body, type_and_specialise
+from padcli._convert.specialise import type_and_specialise
 from padcli._convert.stale import spread_staleness
 from padcli._convert.up import adapters_between
 from padcli._model import edit
 from padcli._model.attributes import UnboundAttributeError
 from padcli._model.commit import commit
-from padcli._model.functions import callers_first, calls_in, reachable_roots
+from padcli._model.functions import callers_first, calls_in, has_default_body, reachable_roots
 from padcli._model.graph import FunctionId, Graph, Node, Scope
 from padcli._model.index import function_id, index_model
 from padcli._model.weights import Weights

@@ -86,3 +86,11 @@ def test_a_faulty_file_gets_its_cause(tmp_path, content, message):
     with pytest.raises(UsageError) as raised:
         load_settings(tmp_path / "padcli.toml")
     assert message in str(raised.value)
+
+
+def test_an_override_with_an_accent_matches_in_an_ascii_locale(project):
+    (project / "model.onnx").rename(project / "modèle.onnx")
+    (project / "padcli.toml").write_text('[overrides."modèle.onnx"]\nopset = 13', encoding="utf-8")
+    ascii_locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    assert padcli("upgrade", "--no-verify", cwd=project, env=ascii_locale).returncode == 0
+    assert (project / "modèle.opset13.onnx").exists()

@@ -2,7 +2,6 @@
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 from onnx import helper
 
@@ -14,11 +13,8 @@ from padcli._model.walk import model_nodes
 from padcli.errors import RefusedError
 from tests.support import parse, run
 
-RUNTIME = tuple(map(int, onnxruntime.__version__.split(".")[:2]))
 SIZES = ({"N": 2, "H": 7, "W": 6}, {"N": 3, "H": 4, "W": 9})
 OUTPUTS = ("y", "z", "u", "t")
-
-measured_runtime = pytest.mark.skipif(RUNTIME < (1, 32), reason="needs ONNX Runtime 1.32")
 
 
 def model_at(opset, text, ir_version=None, **domains):
@@ -106,8 +102,6 @@ def _edge_values(dtype):
 
 
 def assert_same(before, after, feeds, tolerance=0.0):
-    if RUNTIME < (1, 32):
-        pytest.skip("what the adapters keep was measured with ONNX Runtime 1.32")
     assert_outputs(after, run(before, **feeds), feeds, tolerance)
 
 

@@ -15,7 +15,6 @@ from tests.downgrade.harness import (
     assert_same,
     downgraded,
     graph_at,
-    measured_runtime,
     operators,
     pinned,
     random_feeds,
@@ -116,7 +115,6 @@ def test_round_keeps_the_sign_of_zero_and_large_values():
     assert y.tobytes() == np.rint(x).tobytes()
 
 
-@measured_runtime
 def test_empty_reduction_gives_the_limit_of_the_narrow_type():
     model = graph_at(20, "int8[H,W] x", "y = ReduceMax(x, a)", ints(a=[0]))
     (y,) = run(downgraded(model, 11), x=np.zeros((0, 2), np.int8))

@@ -1,5 +1,4 @@
 import numpy as np
-import onnxruntime
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -11,11 +10,6 @@ from tests.ops.oracles import assert_same, dtype, every_code, run_node, seeded, 
 
 MODES = ["constant", "edge", "reflect", "wrap"]
 GRID = np.arange(6, dtype=np.float32).reshape(2, 3)
-
-needs_sound_wrap = pytest.mark.skipif(
-    tuple(map(int, onnxruntime.__version__.split(".")[:2])) < (1, 32),
-    reason="older onnxruntime returns stray memory when wrap goes round more than once",
-)
 
 
 @st.composite

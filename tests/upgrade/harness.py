@@ -2,7 +2,6 @@
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 
 from padcli._convert.table import least_ir_version, newest_target
@@ -11,11 +10,6 @@ from padcli._model.index import index_model
 from padcli._model.walk import model_nodes
 from padcli.errors import RefusedError
 from tests.support import parse, run
-
-RUNTIME = tuple(map(int, onnxruntime.__version__.split(".")[:2]))
-
-# What the adapters keep, where the specification is silent, was measured with this release.
-measured_runtime = pytest.mark.skipif(RUNTIME < (1, 32), reason="needs ONNX Runtime 1.32")
 
 
 def model_at(opset, text, ir_version=None, **domains):
@@ -51,8 +45,6 @@ def refusal(model, target):
 
 
 def assert_outputs(model, expected, rtol=0.0, **feeds):
-    if RUNTIME < (1, 32) and max(i.version for i in model.opset_import) > 23:
-        pytest.skip("needs an ONNX Runtime that loads this opset")
     outputs = run(model, **feeds)
     assert len(outputs) == len(expected)
     for got, want in zip(outputs, expected, strict=True):

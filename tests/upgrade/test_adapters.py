@@ -9,7 +9,6 @@ from tests.upgrade.harness import (
     assert_outputs,
     assert_same,
     attributes,
-    measured_runtime,
     model_at,
     noise,
     ops,
@@ -154,7 +153,6 @@ def test_softmax_finds_the_rank_that_a_computed_shape_gives():
     assert ops(assert_same(model_at(11, text), 13, x=X))[-2:] == ["Reshape", "Softmax"]
 
 
-@measured_runtime
 @pytest.mark.parametrize(("source", "target"), [(7, 10), (7, 13), (10, 12)])
 def test_dropout_mask(source, target):
     mask = "float" if source == 7 else "bool"
@@ -299,7 +297,6 @@ def test_quantize_linear_of_int32(target):
     assert_outputs(upgraded(model_at(13, text), target), [np.array([0, 4, 255], np.uint8)], x=x)
 
 
-@measured_runtime
 @pytest.mark.parametrize(
     "call", ["(x)", "<keepdims=0>(x, a)", "(x, a)", "<noop_with_empty_axes=1>(x)"]
 )

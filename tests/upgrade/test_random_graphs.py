@@ -5,9 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from padcli._convert.table import newest_target
-from tests.upgrade.harness import RUNTIME, assert_same, model_at, noise, upgraded
+from tests.upgrade.harness import assert_same, model_at, noise, upgraded
 
-HIGHEST = min(newest_target(), 28 if RUNTIME >= (1, 32) else 22)
+HIGHEST = min(newest_target(), 28)
 AXIS = st.integers(0, 2)
 
 
@@ -53,7 +53,7 @@ def links(draw, opset):
         choices.append(f"{{y}}, {{y}}_i = TopK<k=1, axis={axis}>({{x}})")
     if opset < 9:
         choices.append("{y} = Upsample<scales=[1.0, 1.5, 1.3]>({x})")
-    if opset == 10 and RUNTIME >= (1, 32):
+    if opset == 10:
         choices.append(
             "{y}_p = Pad<pads=[0,1,1,0,0,0], value=1.0>({x}) "
             "{y}_s = Constant<value=float[3] {{1, 0.7, 1.5}}>() {y} = Resize({y}_p, {y}_s)"

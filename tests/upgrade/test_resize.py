@@ -7,7 +7,6 @@ from tests.support import run
 from tests.upgrade.harness import (
     assert_outputs,
     assert_same,
-    measured_runtime,
     model_at,
     noise,
     ops,
@@ -67,7 +66,6 @@ def random_shapes(count):
         yield rng, np.arange(shape.prod(), dtype=np.float32).reshape(shape)
 
 
-@measured_runtime
 def test_resize_10_with_run_time_scales():
     model = model_at(10, "g (float[] x, float[3] s) => (float[] y) { y = Resize(x, s) }")
     result = upgraded(model, 18)
@@ -78,7 +76,6 @@ def test_resize_10_with_run_time_scales():
     assert_outputs(result, [X[0]], x=X[0], s=s)
 
 
-@measured_runtime
 @pytest.mark.parametrize("rounding", ROUNDINGS)
 def test_half_pixel_for_nn(rounding):
     by_scales = half_pixel_for_nn("float[3]", "x, e, s", rounding)

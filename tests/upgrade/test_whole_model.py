@@ -14,7 +14,6 @@ from tests.support import run
 from tests.upgrade.harness import (
     assert_outputs,
     assert_same,
-    measured_runtime,
     model_at,
     noise,
     ops,
@@ -248,7 +247,6 @@ POOL = """g (float[1,1,{size}] x, bool c) => (float[1,1,3] y)
                else_branch = b () => (float[1,1,3] s) {{ s = Abs(p) }}> }}"""
 
 
-@measured_runtime
 @pytest.mark.parametrize("op", ["AveragePool", "LpPool", "MaxPool"])
 def test_sizes_that_counted_a_dropped_window_are_cleared(op):
     model = model_at(18, POOL.format(op=op, size=4))
