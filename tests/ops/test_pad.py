@@ -25,7 +25,7 @@ def valid_pads(draw, mode):
     return np.arange(1, np.prod(shape) + 1, dtype=np.float32).reshape(shape), pairs
 
 
-@pytest.mark.parametrize("mode", [*MODES[:3], pytest.param("wrap", marks=needs_sound_wrap)])
+@pytest.mark.parametrize("mode", MODES)
 @seeded
 @given(st.data())
 def test_matches_the_runtime(mode, draw):

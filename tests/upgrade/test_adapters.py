@@ -1,6 +1,7 @@
 """Steps from opset 7 on, each run before and after in ONNX Runtime."""
 
 import numpy as np
+import onnxruntime
 import pytest
 from onnx import TensorProto
 
@@ -63,6 +64,9 @@ def test_only_reduce_sum_changes_at_13():
     assert with_report(model, 17)[1].rewrites == {"ReduceSum 11 to 13": 1}
 
 
+@pytest.mark.skipif(
+    onnxruntime.__version__.startswith("1.31."), reason="its Split-18 rejects an empty axis"
+)
 def test_equal_split_of_an_empty_axis():
     assert_same(unary(13, "a, y = Split(x)", "float[0,2]"), 18, x=noise(0, 2))
 
