@@ -137,7 +137,7 @@ def compare_with_protobuf(path):
     else:
         assert expected is not None, "protobuf rejects it, and we do not"
         assert materialised(skeleton, weights).SerializeToString() == expected
-        pieces = embedded_pieces(skeleton, weights)
+        pieces = embedded_pieces(skeleton.SerializeToString(), weights)
         saved = (p if isinstance(p, bytes) else p.source.read(p.offset, p.length) for p in pieces)
         assert onnx.ModelProto.FromString(b"".join(saved)).SerializeToString() == expected
     finally:

@@ -37,17 +37,20 @@ def checked_graph(model: Model) -> Graph:
 def _check_nodes(graph: Graph) -> None:
     sound: set[object] = set()
     for node in graph.all_nodes():
+        inputs, outputs, attributes = node.inputs, node.outputs, node.attributes
         form = (
             node.domain,
             node.op,
             node.opset,
-            tuple(map(bool, node.inputs)),
-            tuple(map(bool, node.outputs)),
-            tuple([(a.name, a.type) for a in node.proto.attribute[:]]) if node.attributes else (),
+            tuple(map(bool, inputs)) if None in inputs else len(inputs),
+            tuple(map(bool, outputs)) if None in outputs else len(outputs),
+            len(node.proto.attribute) if attributes else 0,
+            *[(name, attribute.type) for name, attribute in attributes.items()],
         )
-        if form not in sound and (problem := form_problem(node)):
-            raise BadModelError(f"{node.op} node {node.label} {problem}")
-        sound.add(form)
+        if form not in sound:
+            if problem := form_problem(node):
+                raise BadModelError(f"{node.op} node {node.label} {problem}")
+            sound.add(form)
         if node.bodies and (problem := _body_problem(node)):
             raise BadModelError(f"{node.op} node {node.label} {problem}")
 

@@ -57,10 +57,11 @@ def _keeping_layout(model: Model, data_name: str) -> Layout:
 
 
 def _one_file(model: Model) -> Layout:
-    if model.path and model.is_binary_file and not model.data_files and model.is_unchanged():
+    skeleton = model.proto.SerializeToString()
+    if model.path and model.is_binary_file and not model.data_files and skeleton == model.as_loaded:
         source = model.weights.source(model.path)
         return Layout([Blob(source, 0, source.size)], [])
-    return Layout(embedded_pieces(model.proto, model.weights), [])
+    return Layout(embedded_pieces(skeleton, model.weights), [])
 
 
 def _with_data_file(model: Model, data_name: str, move_all: bool) -> Layout:
@@ -82,7 +83,7 @@ def _with_data_file(model: Model, data_name: str, move_all: bool) -> Layout:
             data += [bytes(gap), blob]
             offsets[blob], end = end + gap, end + gap + blob.length
         point_at(tensor, data_name, offsets[blob], blob.length)
-    return Layout(embedded_pieces(proto, weights), data)
+    return Layout(embedded_pieces(proto.SerializeToString(), weights), data)
 
 
 def _spill_if_large(tensor: TensorProto, weights: Weights) -> None:

@@ -22,9 +22,8 @@ Advance = Callable[[int], object]  # told of each batch of bytes that is written
 _KERNEL_COPY_STEP = 64 << 20
 
 
-def embedded_pieces(proto: ModelProto, weights: Weights) -> Pieces:
+def embedded_pieces(skeleton: bytes, weights: Weights) -> Pieces:
     """The model's bytes, with a blob wherever a stub stood."""
-    skeleton = proto.SerializeToString()
     marks = [found.start() for found in re.finditer(weights.prefix.encode(), skeleton)]
 
     def has_stub(start: int, end: int) -> bool:

@@ -21,7 +21,7 @@ def test_large_tensors_stay_on_disk_wherever_they_are(tmp_path):
     with open_model(saved(content, tmp_path)) as model:
         assert len(model.weights.blobs) == 5
         assert model.proto.ByteSize() < 1000
-        pieces = embedded_pieces(model.proto, model.weights)
+        pieces = embedded_pieces(model.as_loaded, model.weights)
         spliced = [p if isinstance(p, bytes) else p.source.read(p.offset, p.length) for p in pieces]
     assert b"".join(spliced) == content
 
