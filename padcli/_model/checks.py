@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from onnx import AttributeProto, ModelProto, checker, defs
 
 from padcli._model.graph import Graph, Node, Scope
-from padcli._model.index import index_model
+from padcli._model.index import called_function, index_model
 from padcli._model.limits import MOST_CALL_DEPTH, MOST_EXPANDED_NODES
 from padcli._model.load import naming
 from padcli._model.model import Model
 from padcli._model.schemas import schema_of
 from padcli._model.text import text
+from padcli._model.walk import bodies_of, nodes_in
 from padcli.errors import BadModelError
 
 _SINGLE = defs.OpSchema.FormalParameterOption.Single
@@ -45,7 +48,10 @@ def _check_nodes(graph: Graph) -> None:
             tuple(map(bool, inputs)) if None in inputs else len(inputs),
             tuple(map(bool, outputs)) if None in outputs else len(outputs),
             len(node.proto.attribute) if attributes else 0,
-            *[(name, attribute.type) for name, attribute in attributes.items()],
+            *[
+                (name, a.type, a.ref_attr_name and node.scope.root)
+                for name, a in attributes.items()
+            ],
         )
         if form not in sound:
             if problem := form_problem(node):
@@ -62,6 +68,8 @@ def form_problem(node: Node) -> str | None:
         return "has an attribute twice"
     if not all(isinstance(name, str) for name in node.attributes):
         return "has an attribute whose name is not UTF-8"
+    if node.has_reference and not node.scope.in_function:
+        return "has an attribute reference, but is not in a function"
     if node.standard_op and node.opset <= 0:
         return "needs the default domain, which the model does not import"
     if callee := node.callee:
@@ -119,6 +127,9 @@ def _expansion(
             sizes = [_expansion(each, measured, depth + 1) for each in inner]
             count += 1 + sum(size for size, _ in sizes)
             height = max([height, *(below + 1 for _, below in sizes)])
+        for callee in _called_by_defaults(scope):
+            size, below = _expansion(callee, measured, depth + 1)
+            count, height = count + size, max(height, below + 1)
         measured[scope] = count, height
     count, height = measured.get(scope) or (0, 0)
     if depth + height > MOST_CALL_DEPTH:
@@ -126,6 +137,14 @@ def _expansion(
     if count > MOST_EXPANDED_NODES:
         raise BadModelError(f"its functions expand past the limit of {MOST_EXPANDED_NODES:,} nodes")
     return count, height
+
+
+def _called_by_defaults(scope: Scope) -> Iterator[Scope]:
+    """A graph in a function's default attribute is not in the index, but may call functions."""
+    for default in getattr(scope.proto, "attribute_proto", ()):
+        for node in (node for body in bodies_of(default) for node in nodes_in(body)):
+            if callee := scope.graph.functions.get(called_function(node)):
+                yield callee
 
 
 def new_checker_error(model: Model) -> str | None:

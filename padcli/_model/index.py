@@ -9,6 +9,7 @@ from onnx import (
     FunctionProto,
     GraphProto,
     ModelProto,
+    NodeProto,
     OperatorSetIdProto,
     SparseTensorProto,
     TensorProto,
@@ -43,6 +44,11 @@ def index_function(function: FunctionProto, graph: Graph) -> Scope:
 def function_id(function: FunctionProto) -> FunctionId:
     domain = "" if is_default_domain(function.domain) else text(function.domain)
     return domain, text(function.name), text(function.overload)
+
+
+def called_function(node: NodeProto) -> FunctionId:
+    domain = "" if is_default_domain(node.domain) else text(node.domain)
+    return domain, text(node.op_type), text(node.overload)
 
 
 def imported_opsets(imports: Iterable[OperatorSetIdProto]) -> dict[str, int]:

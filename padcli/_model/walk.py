@@ -32,9 +32,10 @@ _HOLD_NO_MESSAGE = frozenset(
 
 
 def bodies_of(attribute: AttributeProto) -> list[GraphProto]:
-    if attribute.type in _HOLD_NO_MESSAGE:
-        return []
-    return [attribute.g, *attribute.graphs] if attribute.HasField("g") else list(attribute.graphs)
+    """By the declared type, as runtimes and the index read an attribute."""
+    if attribute.type == AttributeProto.GRAPH:
+        return [attribute.g] if attribute.HasField("g") else []
+    return attribute.graphs[:] if attribute.type == AttributeProto.GRAPHS else []
 
 
 def nodes_in(owner: GraphProto | FunctionProto) -> Iterator[NodeProto]:

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from onnx import FunctionProto, ModelProto, NodeProto, checker
 
 from padcli._model.functions import bound_copy
-from padcli._model.index import function_id, imported_opsets
-from padcli._model.text import is_default_domain, set_text, text
+from padcli._model.index import called_function, function_id, imported_opsets
+from padcli._model.text import set_text
 from padcli._model.walk import nodes_in
 
 
@@ -41,8 +41,7 @@ def _with_calls_bound(model: ModelProto) -> ModelProto:
 
     def bind(nodes: Iterable[NodeProto]) -> None:
         for node in list(nodes):
-            domain = "" if is_default_domain(node.domain) else text(node.domain)
-            identity = domain, text(node.op_type), text(node.overload)
+            identity = called_function(node)
             if identity not in functions:
                 continue
             key = identity, *(attribute.SerializeToString() for attribute in node.attribute)

@@ -150,3 +150,8 @@ def test_more_data_files_than_may_be_open_at_once(tmp_path):
     onnx.save(model, tmp_path / "m.onnx", save_as_external_data=True, all_tensors_to_one_file=False)
     padcli.upgrade(tmp_path / "m.onnx", tmp_path / "out.onnx", opset=14)
     assert (run(tmp_path / "out.onnx", t0=row)[0] == 1 + 99 * 100 / 2).all()
+
+
+@pytest.mark.parametrize("seed", [4491, 11034, 52650, 54454])
+def test_files_that_once_broke_a_command(tmp_path, seed):
+    assert fuzz.fuzz(1, seed, tmp_path).total() == 1

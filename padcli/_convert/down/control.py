@@ -17,6 +17,8 @@ _SWAP = [1, 0, 2]
 @adapter("If", 11)
 def if_11_1(b: Writer, node: Node) -> None:
     """Both branches must give the same shapes."""
+    if len(node.bodies) < 2:  # a branch is an attribute of its function, and not yet known
+        return
     for one, other in zip(*(body.outputs for body in node.bodies), strict=False):
         if one.shape is None or other.shape is None:
             continue

@@ -9,8 +9,8 @@ from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto, 
 from padcli._convert.table import version_at
 from padcli._model.functions import bound_copy, reachable_roots
 from padcli._model.graph import FunctionId, Graph
-from padcli._model.index import function_id
-from padcli._model.text import is_default_domain, set_text, text
+from padcli._model.index import called_function, function_id
+from padcli._model.text import set_text, text
 from padcli._model.walk import bodies_of, model_nodes, nodes_in
 
 Rename = Callable[[str], str]
@@ -43,11 +43,6 @@ def inline_functions(graph: Graph) -> int:
     inliner.inline_in(model.graph)
     del model.functions[:]
     return inliner.calls
-
-
-def called_function(node: NodeProto) -> FunctionId:
-    domain = "" if is_default_domain(node.domain) else text(node.domain)
-    return domain, text(node.op_type), text(node.overload)
 
 
 class _Inliner:

@@ -8,10 +8,9 @@ from typing import NamedTuple
 
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, TypeProto
 
-from padcli._convert.down.inline import called_function
 from padcli._convert.table import ML_VERSIONS, least_ir_version
 from padcli._elements import ELEMENT_TYPES, element_name
-from padcli._model.index import function_id, imported_opsets
+from padcli._model.index import called_function, function_id, imported_opsets
 from padcli._model.tensors import from_array, sparse_to_array
 from padcli._model.text import is_default_domain, set_text, text
 from padcli._model.types import tensor_type

@@ -19,6 +19,8 @@ from padcli._convert.down.writer import END, Writer
 from padcli._convert.refusals import CannotConvertError
 from padcli._elements import dtype_of
 from padcli._model.graph import Node, Value
+from padcli.errors import InvalidOperationError
+from padcli.ops import center_crop_pad_shape
 
 _T = TensorProto
 _WITHOUT_CARRIER = (_T.INT64, _T.UINT64, _T.STRING, _T.COMPLEX64, _T.COMPLEX128)
@@ -158,6 +160,11 @@ def center_crop_pad(b: Writer, node: Node) -> Result:
     """Becomes Slice and Pad; with unknown sizes, a Pad whose amounts are computed."""
     x, wanted = node.operand(0), b.cast(node.operand(1), _T.INT64)
     axes = node.get("axes")
+    if x.shape is not None and wanted.known is not None:
+        try:  # or the arithmetic below would broadcast an invalid node into a valid one
+            center_crop_pad_shape(x.shape, wanted.known, axes)
+        except InvalidOperationError as error:
+            raise CannotConvertError(f"it is invalid: {error}") from None
     if axes is None:
         sizes = b.add("Shape", x)
     else:
