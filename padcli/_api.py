@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack
 
-from padcli._pipeline.job import FOLDED_OPS, MAX_GROWTH, Job, Pins
+from padcli._defaults import DEFAULT_MAX_GROWTH, FOLDED_OPS
+from padcli._pipeline.job import Job, Pins
 from padcli.errors import CheckFailedError, UsageError
 from padcli.options import Gates, VerifyOptions
 from padcli.reports import InspectReport, ModelReport, VerifyReport
@@ -34,7 +35,7 @@ def fold(
     output: _Path | None = None,
     *,
     ops: Sequence[str] = FOLDED_OPS,
-    max_growth: int = MAX_GROWTH,
+    max_growth: int = DEFAULT_MAX_GROWTH,
     **common: Unpack[_Common],
 ) -> ModelReport:
     """Fold Pad, CenterCropPad and Cast. Without `output`, the result is the report's `model`."""
@@ -67,7 +68,7 @@ def prepare(
     opset: int | None = None,
     ir_version: int | None = None,
     ops: Sequence[str] = FOLDED_OPS,
-    max_growth: int = MAX_GROWTH,
+    max_growth: int = DEFAULT_MAX_GROWTH,
     gates: Gates | None = None,
     check: bool = False,
     **common: Unpack[_Common],

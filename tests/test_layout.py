@@ -14,7 +14,7 @@ LAYERS = [
     {"_pipeline"},
     {"_fold", "_convert", "_verify"},
     {"_model", "ops"},
-    {"_elements", "options", "errors", "reports", "_progress", "_version"},
+    {"_elements", "options", "errors", "reports", "_defaults", "_progress", "_version"},
 ]
 SOURCES = sorted(p for p in (ROOT / "padcli").rglob("*.py") if not p.match("padcli/__*__.py"))
 

@@ -7,7 +7,7 @@ from padcli._cli.jobs import default_model, pins_from, settings_for, values_for
 from padcli._cli.output import print_json, say, table, wrapped
 from padcli._cli.phrases import counted, size_text
 from padcli._cli.render import show_groups, show_limited, show_warnings
-from padcli._pipeline.job import FOLDED_OPS
+from padcli._defaults import FOLDED_OPS
 from padcli.reports import InspectReport, OpsetLimit
 
 

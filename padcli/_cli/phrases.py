@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from padcli._pipeline.job import FOLDED_OPS
+from padcli._defaults import FOLDED_OPS
 from padcli.reports import ConvertReport, ModelReport, NodeGroup, VerifyReport
 
 _STATUS_WORDS = {

@@ -21,7 +21,7 @@ from padcli._cli.phrases import (
     status_text,
     summary_row,
 )
-from padcli._pipeline.job import FOLDED_OPS
+from padcli._defaults import FOLDED_OPS
 from padcli.reports import ModelReport, NodeGroup, VerifyReport
 
 _MOST_ROWS = 6

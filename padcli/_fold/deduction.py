@@ -6,10 +6,10 @@ import contextlib
 import functools
 from typing import Any
 
+from padcli._defaults import DEFAULT_MAX_GROWTH
 from padcli._elements import Array, element_of
 from padcli._fold.entries import follow_entries, follow_shape, follow_size
 from padcli._fold.evaluators import (
-    DEFAULT_MAX_GROWTH,
     EVALUATION_ERRORS,
     EVALUATORS,
     evaluate,

@@ -19,7 +19,6 @@ from padcli.ops._call import Call, TooLargeError, check_room
 from padcli.ops._cast import resolve_type
 from padcli.ops._rearrange import REARRANGERS, constant_of_shape
 
-DEFAULT_MAX_GROWTH = 1 << 20
 EVALUATION_ERRORS = (InvalidOperationError, UndefinedResultError, TooLargeError)
 _NEWER_TYPES = frozenset(TensorProto.DataType.values()) - {0, *ELEMENT_TYPES}
 

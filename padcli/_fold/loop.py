@@ -8,6 +8,7 @@ from functools import partial
 
 from onnx import FunctionProto
 
+from padcli._defaults import DEFAULT_MAX_GROWTH, FOLDED_OPS
 from padcli._fold import pads
 from padcli._fold.absorb import absorb_pads
 from padcli._fold.branches import inline_decided_branches
@@ -21,7 +22,6 @@ from padcli._fold.cleanup import (
 )
 from padcli._fold.deduction import DEDUCIBLE, deduce_within, is_plain
 from padcli._fold.duplicates import merge_equal_results
-from padcli._fold.evaluators import DEFAULT_MAX_GROWTH
 from padcli._fold.explain import Left, explain, grouped
 from padcli._fold.parameters import type_parameters
 from padcli._fold.repeats import RepeatedNodes
@@ -35,13 +35,11 @@ from padcli._model.shapes import infer_node, infer_scope
 from padcli.errors import UsageError
 from padcli.reports import FoldReport
 
-OPS = ("Pad", "CenterCropPad", "Cast")
-
 
 def fold_graph(
     graph: Graph,
     *,
-    ops: Collection[str] = OPS,
+    ops: Collection[str] = FOLDED_OPS,
     max_growth: int = DEFAULT_MAX_GROWTH,
     dry_run: bool = False,
 ) -> FoldReport:
@@ -49,8 +47,8 @@ def fold_graph(
 
     A `dry_run` reads no large tensor, and leaves a model that is good only for counting.
     """
-    if unknown := [op for op in ops if op not in OPS]:
-        raise UsageError(f"cannot fold {unknown[0]}; choose from {', '.join(OPS)}")
+    if unknown := [op for op in ops if op not in FOLDED_OPS]:
+        raise UsageError(f"cannot fold {unknown[0]}; choose from {', '.join(FOLDED_OPS)}")
     if max_growth < 0:
         raise UsageError("the growth cap cannot be negative")
     rewrites: collections.Counter[str] = collections.Counter()

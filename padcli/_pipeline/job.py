@@ -7,11 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from padcli._defaults import DEFAULT_MAX_GROWTH, FOLDED_OPS
 from padcli.errors import UsageError
 from padcli.options import Gates, VerifyOptions
 
-FOLDED_OPS = ("Pad", "CenterCropPad", "Cast")
-MAX_GROWTH = 1 << 20
 Command = Literal["fold", "upgrade", "downgrade", "prepare"]
 
 
@@ -37,7 +36,7 @@ class Job:
     opset: int | None = None
     ir_version: int | None = None
     ops: Sequence[str] = FOLDED_OPS
-    max_growth: int = MAX_GROWTH
+    max_growth: int = DEFAULT_MAX_GROWTH
     pins: Pins = field(default_factory=Pins)
     verify: VerifyOptions | None = field(default_factory=VerifyOptions)
     gates: Gates = field(default_factory=Gates)

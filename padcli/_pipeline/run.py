@@ -68,7 +68,7 @@ def _changes_layout(model: Model, external: bool | None) -> bool:
 
 
 def _is_no_op(model: Model, target: Path, report: ModelReport) -> bool:
-    return not report.changed and model.path is not None and _is_input(model, target)
+    return not report.changed and _is_input(model, target)
 
 
 def _is_input(model: Model, target: Path) -> bool:

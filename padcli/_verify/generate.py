@@ -66,13 +66,13 @@ def special_values(hint: Hint, row: ElementType) -> list[Any]:
         near = [v + sign * max(abs(v), 1) / 4 for v in numbers for sign in (1, -1)]
         top = 6e4 if row.bits <= 16 else math.inf
         return [value for value in dict.fromkeys(numbers + near) if abs(value) < top]
-    low, high = _integer_limits(row)
+    low, high = integer_limits(row)
     low, high = (0, min(high, hint.below - 1)) if hint.below else (low, high)
     near = [int(v) for v in numbers] + [int(v) + step for v in numbers for step in (1, -1)]
     return [v for v in dict.fromkeys(near) if low <= v <= high and (v or not hint.is_divisor)]
 
 
-def _integer_limits(row: ElementType) -> tuple[int, int]:
+def integer_limits(row: ElementType) -> tuple[int, int]:
     if row.kind == "int":
         return -(1 << row.bits - 1), (1 << row.bits - 1) - 1
     return 0, 1 if row.kind == "bool" else min((1 << row.bits) - 1, 2**63 - 1)
@@ -127,7 +127,7 @@ class Maker:
         elif self.hint.role and row.kind == "int":
             values = np.array(self._arguments(count), np.int64)
         elif row.kind == "bool" and count <= FEW:
-            values = np.array(list(self._switches(count, random)))
+            values = np.array(list(self._switches(count)))
         elif self.hint.is_mask or row.kind == "bool":
             values = self._mask(shape, random)
         elif row.kind in ("int", "uint"):
@@ -161,7 +161,7 @@ class Maker:
             values *= 1e-6 if extreme == "tiny" else 0
         return values
 
-    def _switches(self, count: int, random: np.random.Generator) -> Iterator[bool]:
+    def _switches(self, count: int) -> Iterator[bool]:
         """Each switch goes both ways in every two runs, and not in step with the others."""
         pattern = np.random.default_rng([self.recipe.run // 2, zlib.crc32(encoded(self.name))])
         for first in pattern.integers(2, size=count):
@@ -172,7 +172,7 @@ class Maker:
         low, high = self.span
         if row.kind in ("float", "complex"):
             return random.uniform(low, high, count)
-        least, most = _integer_limits(row)
+        least, most = integer_limits(row)
         return random.integers(
             max(math.ceil(low), least), min(math.floor(high), most), count, endpoint=True
         )
@@ -215,7 +215,7 @@ class Maker:
         if recipe.below:
             high = min(high, recipe.below - 1)
             low = min(max(low, 0), high)
-        least, most = _integer_limits(row)
+        least, most = integer_limits(row)
         values = random.integers(max(low, least), min(high, most), count, endpoint=True)
         if recipe.extreme == "huge" and low < -128:
             values >>= random.integers(row.bits - 8, size=count) * (np.arange(count) % 2)

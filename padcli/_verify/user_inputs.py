@@ -27,6 +27,7 @@ from padcli._model.tensor_files import (
 from padcli._model.tensors import from_array
 from padcli._model.text import text
 from padcli._verify.bench import Feeds
+from padcli._verify.generate import integer_limits
 from padcli._verify.subject import Subject
 from padcli.errors import FileError, UsageError
 from padcli.options import VerifyOptions
@@ -114,11 +115,8 @@ def _check_ranges(options: VerifyOptions, inputs: Mapping[str, Value], proto: Mo
             raise UsageError(f"--input-range: there is no input {name}; {describe_inputs(proto)}")
         row = ELEMENT_TYPES.get(inputs[name].element)
         if row and row.kind not in ("float", "complex"):
-            half = 1 << max(row.bits - 1, 0)
-            least, most = {"int": (-half, half - 1), "uint": (0, 2 * half - 1)}.get(
-                row.kind, (0, 1)
-            )
-            if row.kind == "string" or max(math.ceil(low), least) > min(high, most, 2**63 - 1):
+            least, most = integer_limits(row)
+            if row.kind == "string" or max(math.ceil(low), least) > min(high, most):
                 raise UsageError(f"--input-range {name} holds no value of type {row.name}")
 
 
