@@ -22,7 +22,7 @@ import onnxruntime
 from onnx import NodeProto, helper
 
 from padcli import ops
-from padcli._elements import Array, dtype_of, element_named, element_of, pack
+from padcli._spec.dtypes import Array, dtype_of, element_named, element_of, pack
 
 OPSET, IR_VERSION = 21, 10
 NARROW_TYPES = ("float16", "bfloat16", "float8e4m3fn", "int4")

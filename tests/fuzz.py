@@ -17,10 +17,10 @@ from google.protobuf.message import DecodeError
 from onnx import helper, numpy_helper
 
 import padcli
-from padcli._model import wire
-from padcli._model.cut import parse_skeleton
-from padcli._model.splice import embedded_pieces, materialised
-from padcli._model.weights import Weights
+from padcli._io import wire
+from padcli._io.restore_weights import embedded_pieces, materialised
+from padcli._io.strip_weights import parse_skeleton
+from padcli._io.weights import Weights
 from tests.support import SAMPLES, parse
 
 SECONDS_PER_FILE = 60

@@ -60,7 +60,7 @@ def test_failures_are_our_own_errors(tmp_path):
 
 
 def test_inspect_reads_no_large_weight(tmp_path, monkeypatch):
-    from padcli._model.weights import Source
+    from padcli._io.weights import Source
 
     model = parse(
         "g (float[1, 1024] x) => (float[1, 1024] y) { c = Cast <to = 1> (w)  y = MatMul(x, c) }"

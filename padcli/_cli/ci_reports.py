@@ -10,7 +10,7 @@ from typing import TextIO
 
 from padcli._cli.output import plain, versions, write
 from padcli._cli.phrases import figure, group_text, problem_lines, status_text, summary_row
-from padcli._model.atomic import check_target, write_file, writing
+from padcli._io.atomic import check_target, write_file, writing
 from padcli.errors import UsageError
 from padcli.reports import ModelReport
 

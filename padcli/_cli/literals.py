@@ -12,7 +12,7 @@ from decimal import Decimal
 
 import numpy as np
 
-from padcli._elements import Array, ElementType, dtype_of, element_named
+from padcli._spec.dtypes import Array, ElementType, dtype_of, element_named
 from padcli.errors import UndefinedResultError, UsageError
 from padcli.ops import cast
 

@@ -13,8 +13,8 @@ import numpy as np
 
 from padcli._cli.literals import parse_items, parse_literal
 from padcli._cli.output import plain, print_json, say
-from padcli._elements import Array, element_named, element_of, pack, stored_size
-from padcli._model.atomic import write_file
+from padcli._io.atomic import write_file
+from padcli._spec.dtypes import Array, element_named, element_of, pack, stored_size
 from padcli.errors import UsageError
 from padcli.ops import cast
 
@@ -33,7 +33,7 @@ def read_operand(operand: str, dtype: str | None) -> Array:
             if element or not operand.lstrip("./\\~")[:1].isalpha():
                 raise
             raise UsageError(f"{operand} is neither a file nor a literal such as [1,2]") from None
-    from padcli._model.tensor_files import read_tensor_file  # a literal needs no onnx
+    from padcli._io.tensor_files import read_tensor_file  # a literal needs no onnx
 
     data = read_tensor_file(Path(operand))
     held = element_of(data.dtype)
@@ -89,7 +89,7 @@ def deliver(
 def _save(result: Array, output: Path) -> None:
     element = element_of(result.dtype)
     if output.suffix.lower() == ".pb":
-        from padcli._model.tensors import from_array
+        from padcli._io.tensors import from_array
 
         if stored_size(element.code, result.size) > _PROTOBUF_LIMIT:
             raise UsageError(f"cannot write {output}: a .pb file holds at most 2 GB")

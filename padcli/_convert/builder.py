@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 from onnx import GraphProto, TensorProto
 
+from padcli._analysis.infer import infer_node
 from padcli._convert.refusals import CannotConvertError, Findings
-from padcli._elements import ELEMENT_TYPES, Array, dtype_of, element_name, element_of
-from padcli._model import edit
-from padcli._model.attributes import make_attribute
-from padcli._model.graph import Graph, Node, Scope, Value
-from padcli._model.index import index_bodies
-from padcli._model.shapes import infer_node
-from padcli._model.tensors import from_array
-from padcli._model.types import UNKNOWN, tensor_type
-from padcli._model.weights import LARGE
+from padcli._io.tensors import from_array
+from padcli._io.weights import LARGE
+from padcli._ir import edit
+from padcli._ir.attributes import make_attribute
+from padcli._ir.core import Graph, Node, Scope, Value
+from padcli._ir.fact import UNKNOWN, tensor_type
+from padcli._ir.from_proto import index_bodies
+from padcli._spec.dtypes import ELEMENT_TYPES, Array, dtype_of, element_name, element_of
 
 _FLOATS = (TensorProto.FLOAT16, TensorProto.FLOAT, TensorProto.DOUBLE)
 

@@ -16,12 +16,12 @@ from padcli._convert.imports import default_opset, set_default_opset
 from padcli._convert.kernels import find_unrunnable
 from padcli._convert.refusals import Findings, summary
 from padcli._convert.stale import spread_staleness
-from padcli._model.commit import commit
-from padcli._model.functions import reachable_roots
-from padcli._model.graph import Graph
-from padcli._model.index import index_model
-from padcli._model.text import is_default_domain, text
-from padcli._model.walk import model_nodes
+from padcli._io.proto_walk import model_nodes
+from padcli._io.utf8 import is_default_domain, text
+from padcli._ir.core import Graph
+from padcli._ir.from_proto import index_model
+from padcli._ir.functions import reachable_roots
+from padcli._ir.to_proto import commit
 from padcli.errors import RefusedError, UsageError
 from padcli.reports import ConvertReport, NodeGroup
 

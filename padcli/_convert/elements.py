@@ -8,10 +8,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from padcli._model.graph import Node, Scope, Value
-from padcli._model.schemas import schema_of
-from padcli._model.shapes import declared_types, infer_scope
-from padcli._model.types import UNKNOWN, ValueType, tensor_type
+from padcli._analysis.infer import declared_types, infer_scope
+from padcli._ir.core import Node, Scope, Value
+from padcli._ir.fact import UNKNOWN, ValueType, tensor_type
 
 _RANK_RULES = ("ConstantOfShape", "Expand", "Reshape", "Shape")
 _MOST_AXES = 64
@@ -57,7 +56,7 @@ def _give_rank(node: Node) -> None:
 
 
 def _same_typed(node: Node) -> Iterator[list[Value]]:
-    schema = schema_of(node)
+    schema = node.schema
     if schema is None:
         return
     groups: dict[str, list[Value]] = {}

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from onnx import FunctionProto, GraphProto, ModelProto
 
-from padcli._model.index import imported_opsets
-from padcli._model.text import is_default_domain
-from padcli._model.walk import bodies_of, nodes_in
+from padcli._io.proto_walk import bodies_of, nodes_in
+from padcli._io.utf8 import is_default_domain
+from padcli._ir.from_proto import imported_opsets
 
 
 def default_opset(model: ModelProto) -> int | None:

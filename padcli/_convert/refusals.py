@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from padcli._model.graph import Node
+from padcli._ir.core import Node
 from padcli.reports import NodeGroup
 
 

@@ -11,15 +11,15 @@ from collections.abc import Callable, Hashable
 from onnx import FunctionProto
 
 from padcli._convert.elements import infer_with_elements
-from padcli._elements import Array
-from padcli._model import edit
-from padcli._model.checks import form_problem
-from padcli._model.constants import read_constant
-from padcli._model.functions import bound_copy, callers_first, calls_in, has_default_body
-from padcli._model.graph import FunctionId, Graph, Node, Scope, Value
-from padcli._model.index import function_id, index_function
-from padcli._model.text import set_text, text
-from padcli._model.types import UNKNOWN, ValueType, tensor_type, without_shapes
+from padcli._io.utf8 import set_text, text
+from padcli._ir import edit
+from padcli._ir.constants import read_constant
+from padcli._ir.core import FunctionId, Graph, Node, Scope, Value
+from padcli._ir.fact import UNKNOWN, ValueType, tensor_type, without_shapes
+from padcli._ir.from_proto import function_id, index_function
+from padcli._ir.functions import bound_copy, callers_first, calls_in, has_default_body
+from padcli._ir.validate import form_problem
+from padcli._spec.dtypes import Array
 from padcli.errors import BadModelError
 
 _MOST_ARGUMENT_ELEMENTS = 64

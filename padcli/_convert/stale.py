@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from onnx import GraphProto
 
-from padcli._model.graph import Graph, Node, Scope, Value
+from padcli._ir.core import Graph, Node, Scope, Value
 
 
 def spread_staleness(graph: Graph) -> None:

@@ -15,13 +15,13 @@ from padcli._convert.refusals import CannotConvertError, Findings, summary
 from padcli._convert.specialise import type_and_specialise
 from padcli._convert.stale import spread_staleness
 from padcli._convert.up import adapters_between
-from padcli._model import edit
-from padcli._model.attributes import UnboundAttributeError
-from padcli._model.commit import commit
-from padcli._model.functions import callers_first, calls_in, has_default_body, reachable_roots
-from padcli._model.graph import FunctionId, Graph, Node, Scope
-from padcli._model.index import function_id, index_model
-from padcli._model.weights import Weights
+from padcli._io.weights import Weights
+from padcli._ir import edit
+from padcli._ir.attributes import UnboundAttributeError
+from padcli._ir.core import FunctionId, Graph, Node, Scope
+from padcli._ir.from_proto import function_id, index_model
+from padcli._ir.functions import callers_first, calls_in, has_default_body, reachable_roots
+from padcli._ir.to_proto import commit
 from padcli.errors import RefusedError, UsageError
 from padcli.reports import ConvertReport, NodeGroup
 

@@ -6,12 +6,11 @@ import functools
 
 from onnx import TensorProto
 
-from padcli._elements import ELEMENT_TYPES
-from padcli._fold.detours import Detours
-from padcli._fold.lossless import holds
+from padcli._fold.int32_shapes import Detours
 from padcli._fold.state import Fold
-from padcli._fold.validity import target_element
-from padcli._model.graph import Node, Value
+from padcli._fold.validate import target_element
+from padcli._ir.core import Node, Value
+from padcli._spec.dtypes import ELEMENT_TYPES, holds
 
 
 class Casts:

@@ -5,10 +5,10 @@ from __future__ import annotations
 from onnx import GraphProto, TensorShapeProto
 
 from padcli._fold.state import TARGETS, Fold
-from padcli._model import edit
-from padcli._model.graph import Node, Scope, Value
-from padcli._model.text import text
-from padcli._model.types import ValueType, type_from_proto
+from padcli._io.utf8 import text
+from padcli._ir import edit
+from padcli._ir.core import Node, Scope, Value
+from padcli._ir.fact import ValueType, type_from_proto
 
 
 def sweep(fold: Fold) -> None:

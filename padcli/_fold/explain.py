@@ -5,13 +5,13 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterable, Iterator
 
-from padcli._elements import element_name
-from padcli._fold.amounts import amount_inputs
-from padcli._fold.causes import Cause, Causes
+from padcli._fold.input_dependence import Cause, Causes
+from padcli._fold.pads import amount_inputs
 from padcli._fold.state import TARGETS, Fold, Reason
-from padcli._fold.validity import target_element
-from padcli._model.constants import is_constant
-from padcli._model.graph import Node, Value
+from padcli._fold.validate import target_element
+from padcli._ir.constants import is_constant
+from padcli._ir.core import Node, Value
+from padcli._spec.dtypes import element_name
 from padcli.reports import NodeGroup
 
 Left = tuple[str, Reason, str]  # the operator, why it stays, and the node's label

@@ -8,12 +8,13 @@ import numpy as np
 from onnx import TensorProto
 
 from padcli import ops
-from padcli._elements import Array
-from padcli._fold.deduction import is_plain, small_constant
+from padcli._analysis.constants import is_plain, small_constant
 from padcli._fold.state import Fold
-from padcli._model import edit
-from padcli._model.graph import Node
-from padcli._model.text import encoded
+from padcli._io.utf8 import encoded
+from padcli._ir import edit
+from padcli._ir.constants import stored_tensor
+from padcli._ir.core import Graph, Node, Value
+from padcli._spec.dtypes import Array
 from padcli.errors import InvalidOperationError
 
 ZERO = b""
@@ -155,3 +156,19 @@ def add_to_pad(fold: Fold, first: Padding, reader: Node) -> None:
         amounts = fold.new_constant(reader, f"{reader.output.name}_pads", np.array(total, np.int64))
         fold.set_inputs(reader, [reader.operand(0), amounts, reader.input(2)])
     fold.is_settled = False  # the sum may be a no-op, or fit into the next node
+
+
+def amount_inputs(node: Node) -> list[Value]:
+    """The inputs that say how much a Pad or CenterCropPad adds, and where."""
+    return [value for value in (node.input(1), node.input(3)) if value is not None]
+
+
+def computed_pads(graph: Graph) -> list[Node]:
+    """The Pad and CenterCropPad nodes whose amounts or axes are not stored constants."""
+    return [
+        node
+        for node in graph.all_nodes()
+        if node.op in ("Pad", "CenterCropPad")
+        and node.standard_op
+        and any(stored_tensor(value) is None for value in amount_inputs(node))
+    ]

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from padcli._analysis.infer import infer_scope
 from padcli._fold.state import TARGETS
-from padcli._model.functions import callers_first, calls_in, has_default_body
-from padcli._model.graph import FunctionId, Graph, Node, Scope
-from padcli._model.shapes import infer_scope
-from padcli._model.types import tensor_type
+from padcli._ir.core import FunctionId, Graph, Node, Scope
+from padcli._ir.fact import tensor_type
+from padcli._ir.functions import callers_first, calls_in, has_default_body
 
 
 def type_parameters(graph: Graph) -> None:

@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 from onnx import TensorProto
 
-from padcli._elements import Array, element_name
-from padcli._model import edit
-from padcli._model.graph import Graph, Node, Scope, Value
-from padcli._model.index import values_read
-from padcli._model.schemas import schema_at
-from padcli._model.tensors import from_array
-from padcli._model.types import tensor_type
+from padcli._io.tensors import from_array
+from padcli._ir import edit
+from padcli._ir.core import Graph, Node, Scope, Value
+from padcli._ir.fact import tensor_type
+from padcli._ir.from_proto import values_read
+from padcli._spec.dtypes import Array, element_name
+from padcli._spec.schemas import schema_at
 
 # The operators that the fold is about, and the name that `--ops` knows each by.
 TARGETS = {"Pad": "Pad", "CenterCropPad": "CenterCropPad", "Cast": "Cast", "CastLike": "Cast"}

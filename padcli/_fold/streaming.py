@@ -10,11 +10,11 @@ import numpy as np
 from onnx import TensorProto
 
 from padcli import ops
-from padcli._elements import ELEMENT_TYPES, Array, dtype_of, pack
-from padcli._fold.evaluators import evaluate, make_call, pad_arguments
-from padcli._model.graph import Node
-from padcli._model.tensors import flat_chunks, to_array
-from padcli.ops._call import Call, check_room, fits_an_array
+from padcli._analysis.evaluators import evaluate, make_call, pad_arguments
+from padcli._analysis.kernels.call import Call, check_room, fits_an_array
+from padcli._io.tensors import flat_chunks, to_array
+from padcli._ir.core import Node
+from padcli._spec.dtypes import ELEMENT_TYPES, Array, dtype_of, pack
 from padcli.ops._cast import resolve_type
 
 BLOCK = 1 << 19  # elements; a multiple of 8, so that sub-byte types end on a whole byte

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from pathlib import Path
 
-from padcli._model.atomic import sha256_of
+from padcli._io.atomic import sha256_of
 from padcli.errors import FileError
 from padcli.reports import FileInfo
 

@@ -7,9 +7,9 @@ from collections.abc import Collection, Iterable, Iterator
 
 from onnx import defs
 
-from padcli._model.graph import Node
-from padcli._model.index import index_model
-from padcli._model.model import Model
+from padcli._io.model_file import Model
+from padcli._ir.core import Node
+from padcli._ir.from_proto import index_model
 from padcli._pipeline.transform import qualified_op
 from padcli.options import Gates
 from padcli.reports import NodeGroup

@@ -10,14 +10,14 @@ from onnx import ModelProto, ValueInfoProto
 from padcli._convert.downgrade import lowest_reachable
 from padcli._convert.upgrade import highest_opset
 from padcli._fold import deduce, fold_graph
-from padcli._model.checks import checked_graph
-from padcli._model.graph import Graph
-from padcli._model.load import open_model
-from padcli._model.model import Model
-from padcli._model.pins import apply_pins, interface_inputs
-from padcli._model.text import text
-from padcli._model.types import describe_type
-from padcli._model.walk import model_tensors
+from padcli._io.load import open_model
+from padcli._io.model_file import Model
+from padcli._io.proto_walk import model_tensors
+from padcli._io.utf8 import text
+from padcli._ir.core import Graph
+from padcli._ir.fact import describe_type
+from padcli._ir.input_shapes import apply_pins, interface_inputs
+from padcli._ir.validate import checked_graph
 from padcli._pipeline.files import describe_files
 from padcli._pipeline.job import Pins
 from padcli._pipeline.transform import check_pins, count_operators

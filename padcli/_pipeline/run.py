@@ -7,13 +7,13 @@ from pathlib import Path
 
 from onnx import ModelProto
 
-from padcli._model.atomic import check_target
-from padcli._model.checks import new_checker_error
-from padcli._model.layout import lay_out
-from padcli._model.load import open_model
-from padcli._model.model import Model
-from padcli._model.save import commit_staged, same_file, staged
-from padcli._model.splice import materialised
+from padcli._io.atomic import check_target
+from padcli._io.data_layout import lay_out
+from padcli._io.load import open_model
+from padcli._io.model_file import Model
+from padcli._io.restore_weights import materialised
+from padcli._io.save import commit_staged, same_file, staged
+from padcli._ir.validate import new_checker_error
 from padcli._pipeline.files import describe_files
 from padcli._pipeline.gates import gate_failures, gate_warnings
 from padcli._pipeline.job import Job

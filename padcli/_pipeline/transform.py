@@ -8,15 +8,15 @@ from dataclasses import dataclass
 
 from onnx import ModelProto
 
-from padcli._model.checks import checked_graph
-from padcli._model.commit import commit
-from padcli._model.graph import Graph
-from padcli._model.index import index_model
-from padcli._model.model import Model
-from padcli._model.pins import apply_pins, describe_inputs, unmatched_pins
-from padcli._model.shapes import infer_scope
-from padcli._model.text import is_default_domain, text
-from padcli._model.walk import model_nodes
+from padcli._analysis.infer import infer_scope
+from padcli._io.model_file import Model
+from padcli._io.proto_walk import model_nodes
+from padcli._io.utf8 import is_default_domain, text
+from padcli._ir.core import Graph
+from padcli._ir.from_proto import index_model
+from padcli._ir.input_shapes import apply_pins, describe_inputs, unmatched_pins
+from padcli._ir.to_proto import commit
+from padcli._ir.validate import checked_graph
 from padcli._pipeline.job import Job, Pins
 from padcli.errors import RefusedError, UsageError
 from padcli.reports import ConvertReport, FoldReport

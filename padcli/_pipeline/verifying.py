@@ -9,9 +9,9 @@ from pathlib import Path
 from onnx import ModelProto
 
 from padcli._fold import deduce
-from padcli._model.load import open_model
-from padcli._model.model import Model
-from padcli._model.pins import apply_pins
+from padcli._io.load import open_model
+from padcli._io.model_file import Model
+from padcli._ir.input_shapes import apply_pins
 from padcli._pipeline.files import describe_files
 from padcli._pipeline.job import Pins
 from padcli._pipeline.transform import check_pins

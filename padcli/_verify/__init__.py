@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from onnx import ModelProto
 
-from padcli._model.model import Model
+from padcli._io.model_file import Model
 from padcli._progress import Progress, no_progress
 from padcli._verify.bench import Bench
 from padcli._verify.forms import model_digest

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from padcli._elements import ELEMENT_TYPES
-from padcli._model.graph import Scope, Value
+from padcli._ir.core import Scope, Value
+from padcli._spec.dtypes import ELEMENT_TYPES
 from padcli._verify.instrument import Instrumented, Setup
 from padcli._verify.runner import HaltError, RejectedError, Runner, Stored
 from padcli._verify.subject import Subject

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from padcli._elements import Array
+from padcli._spec.dtypes import Array
 
 _CHUNK = 1 << 18
 _MASK_FILL = 9e3  # the least that models write for "minus infinity"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from padcli._model.graph import Node, Scope, Value
+from padcli._ir.core import Node, Scope, Value
 from padcli._verify.compare import Gap
 from padcli._verify.hints import COMPARES, MOVES_DATA
 from padcli._verify.instrument import can_count

@@ -14,14 +14,14 @@ from typing import Any
 import numpy as np
 from onnx import AttributeProto, ModelProto, SparseTensorProto, TensorProto
 
-from padcli._elements import pack
-from padcli._model.attributes import attribute_value
-from padcli._model.constants import read_constant
-from padcli._model.graph import Node, Value
-from padcli._model.schemas import schema_at
-from padcli._model.tensors import to_array
-from padcli._model.walk import model_tensors
-from padcli._model.weights import FIXED_WIDTH_FIELDS, Weights
+from padcli._io.proto_walk import model_tensors
+from padcli._io.tensors import to_array
+from padcli._io.weights import FIXED_WIDTH_FIELDS, Weights
+from padcli._ir.attributes import attribute_value
+from padcli._ir.constants import read_constant
+from padcli._ir.core import Node, Value
+from padcli._spec.dtypes import pack
+from padcli._spec.schemas import schema_at
 
 _NEWEST_OPSET = 29  # that the list below covers
 _OLDEST_OPSET = 7  # before it, broadcasting and much else was different

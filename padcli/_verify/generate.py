@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from onnx import TypeProto
 
-from padcli._elements import ELEMENT_TYPES, Array, ElementType, dtype_of
-from padcli._model.text import encoded
-from padcli._model.types import Dims, describe_type, type_from_proto
+from padcli._io.utf8 import encoded
+from padcli._ir.fact import Dims, describe_type, type_from_proto
+from padcli._spec.dtypes import ELEMENT_TYPES, Array, ElementType, dtype_of
 from padcli._verify.hints import Hint
 from padcli._verify.runner import HaltError
 from padcli._verify.sizes import Sizes

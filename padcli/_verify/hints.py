@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto
 
-from padcli._model.constants import read_constant, stored_tensor
-from padcli._model.graph import Node, Value
-from padcli._model.tensors import flat_chunks
+from padcli._io.tensors import flat_chunks
+from padcli._ir.constants import read_constant, stored_tensor
+from padcli._ir.core import Node, Value
 from padcli._verify.subject import READS_ONLY_SHAPE, Subject
 
 # Operators whose first output holds elements of their first input, as they were.

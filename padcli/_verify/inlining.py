@@ -6,10 +6,10 @@ from collections.abc import Iterable
 
 from onnx import FunctionProto, ModelProto, NodeProto, checker
 
-from padcli._model.functions import bound_copy
-from padcli._model.index import called_function, function_id, imported_opsets
-from padcli._model.text import set_text
-from padcli._model.walk import nodes_in
+from padcli._io.proto_walk import nodes_in
+from padcli._io.utf8 import set_text
+from padcli._ir.from_proto import called_function, function_id, imported_opsets
+from padcli._ir.functions import bound_copy
 
 
 def inlined(model: ModelProto) -> ModelProto:

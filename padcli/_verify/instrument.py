@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto
 
-from padcli._model.attributes import make_attribute
-from padcli._model.graph import Node, Scope, Value
-from padcli._model.text import set_text, text
-from padcli._model.types import tensor_type
+from padcli._io.utf8 import set_text, text
+from padcli._ir.attributes import make_attribute
+from padcli._ir.core import Node, Scope, Value
+from padcli._ir.fact import tensor_type
 from padcli._verify.subject import Subject
 
 

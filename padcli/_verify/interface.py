@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 from onnx import ModelProto, TypeProto
 
-from padcli._model.pins import interface_inputs
-from padcli._model.text import text
-from padcli._model.types import describe_type, type_from_proto, without_shapes
+from padcli._io.utf8 import text
+from padcli._ir.fact import describe_type, type_from_proto, without_shapes
+from padcli._ir.input_shapes import interface_inputs
 
 Labels = tuple[str, str]
 

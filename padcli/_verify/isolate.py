@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from onnx import ModelProto, NodeProto, SparseTensorProto, TensorProto
 
-from padcli._model.constants import stored_tensor
-from padcli._model.graph import Node, Value
-from padcli._model.tensors import from_array
-from padcli._model.types import tensor_type
+from padcli._io.tensors import from_array
+from padcli._ir.constants import stored_tensor
+from padcli._ir.core import Node, Value
+from padcli._ir.fact import tensor_type
 from padcli._verify.matching import Pair
 from padcli._verify.plan import Plan
 

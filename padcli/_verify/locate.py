@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from padcli._model.graph import Node, Value
+from padcli._ir.core import Node, Value
 from padcli._verify.assess import Finding
 from padcli._verify.bench import Feeds
 from padcli._verify.compare import histogram

@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field
 
-from padcli._model.graph import Node, Scope, Value
+from padcli._ir.core import Node, Scope, Value
 from padcli._verify.prints import Prints, bodies_by_name
 from padcli._verify.subject import Subject
 

@@ -6,8 +6,8 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from padcli._model.text import text
-from padcli._model.types import describe_type
+from padcli._io.utf8 import text
+from padcli._ir.fact import describe_type
 from padcli._verify.assess import Finding
 from padcli._verify.matching import Pair
 from padcli._verify.plan import Plan

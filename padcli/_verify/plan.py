@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from onnx import TensorProto
 
-from padcli._model.constants import read_constant
-from padcli._model.graph import Node, Scope, Value
+from padcli._ir.constants import read_constant
+from padcli._ir.core import Node, Scope, Value
 from padcli._verify.hints import CLAMPS
 from padcli._verify.instrument import Setup, can_count, can_probe, enclosing
 from padcli._verify.matching import Matching, Pair

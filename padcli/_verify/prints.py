@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from onnx import TensorProto
 
-from padcli._model.constants import stored_tensor
-from padcli._model.graph import Node, Scope, Value
+from padcli._ir.constants import stored_tensor
+from padcli._ir.core import Node, Scope, Value
 from padcli._verify.forms import Form, form_of, tensor_digest
 from padcli._verify.subject import Subject
 

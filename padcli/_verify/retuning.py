@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from padcli._elements import Array
-from padcli._model.constants import read_constant
-from padcli._model.graph import Node, Value
+from padcli._ir.constants import read_constant
+from padcli._ir.core import Node, Value
+from padcli._spec.dtypes import Array
 from padcli._verify.compare import measure
 from padcli._verify.forms import Form
 from padcli._verify.hints import CLAMPS, COMPARES

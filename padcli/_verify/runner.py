@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from padcli._model.atomic import writing
+from padcli._io.atomic import writing
 from padcli._verify import worker
 from padcli.errors import UsageError
 from padcli.options import VerifyOptions

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterator
 
-from padcli._model.graph import Scope
+from padcli._ir.core import Scope
 from padcli._verify.bench import Feeds, LoadError
 from padcli._verify.evidence import Doubt
 from padcli._verify.generate import STYLES

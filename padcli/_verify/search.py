@@ -13,10 +13,10 @@ from typing import TypeVar
 import numpy as np
 from onnx import TensorProto
 
-from padcli._elements import ELEMENT_TYPES
-from padcli._model.graph import Value
-from padcli._model.limits import MOST_GENERATED_BYTES
-from padcli._model.tensors import to_array
+from padcli._io.limits import MOST_GENERATED_BYTES
+from padcli._io.tensors import to_array
+from padcli._ir.core import Value
+from padcli._spec.dtypes import ELEMENT_TYPES
 from padcli._verify.bench import Feeds
 from padcli._verify.generate import (
     FEW,

@@ -8,9 +8,9 @@ from collections.abc import Callable
 
 from onnx import ModelProto, NodeProto
 
-from padcli._model.attributes import make_attribute
-from padcli._model.text import encoded, is_default_domain, text
-from padcli._model.walk import model_nodes
+from padcli._io.proto_walk import model_nodes
+from padcli._io.utf8 import encoded, is_default_domain, text
+from padcli._ir.attributes import make_attribute
 
 RANDOM_OPS = (
     *("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"),

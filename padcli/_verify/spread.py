@@ -7,7 +7,7 @@ difference, which these inputs happen to hide.
 
 from __future__ import annotations
 
-from padcli._model.graph import Node
+from padcli._ir.core import Node
 from padcli._verify.matching import HAS_SPELLINGS, Pair
 from padcli._verify.subject import READS_ONLY_SHAPE
 from padcli._verify.tolerance import Tolerance

@@ -6,8 +6,8 @@ import itertools
 import math
 from collections.abc import Iterator
 
-from padcli._model.constants import read_constant
-from padcli._model.graph import Node
+from padcli._ir.constants import read_constant
+from padcli._ir.core import Node
 from padcli._verify.assess import Finding
 from padcli._verify.bench import Feeds
 from padcli._verify.hints import CLAMPS, COMPARES

@@ -6,16 +6,16 @@ from collections.abc import Callable
 
 from onnx import ModelProto, TensorProto
 
-from padcli._elements import ELEMENT_TYPES
-from padcli._model.checks import checked_graph
-from padcli._model.commit import commit
-from padcli._model.constants import read_constant
-from padcli._model.graph import Node, Scope, Value
-from padcli._model.index import index_model
-from padcli._model.model import Model
-from padcli._model.pins import interface_inputs
-from padcli._model.shapes import declared_types, infer_scope
-from padcli._model.text import set_text, text
+from padcli._analysis.infer import declared_types, infer_scope
+from padcli._io.model_file import Model
+from padcli._io.utf8 import set_text, text
+from padcli._ir.constants import read_constant
+from padcli._ir.core import Node, Scope, Value
+from padcli._ir.from_proto import index_model
+from padcli._ir.input_shapes import interface_inputs
+from padcli._ir.to_proto import commit
+from padcli._ir.validate import checked_graph
+from padcli._spec.dtypes import ELEMENT_TYPES
 from padcli._verify.inlining import inlined
 from padcli._verify.seeds import RANDOM_OPS, random_nodes
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from padcli._model.graph import Scope, Value
+from padcli._ir.core import Scope, Value
 from padcli._progress import Progress
 from padcli._verify.bench import Bench, Feeds, LoadError, Observation
 from padcli._verify.compare import Gap, measure, measure_parts

@@ -13,19 +13,19 @@ from typing import Any
 import numpy as np
 from onnx import MapProto, ModelProto, OptionalProto, SequenceProto, TensorProto
 
-from padcli._elements import ELEMENT_TYPES, dtype_of
-from padcli._model.atomic import write_file, writing
-from padcli._model.graph import Value
-from padcli._model.pins import describe_inputs
-from padcli._model.tensor_files import (
+from padcli._io.atomic import write_file, writing
+from padcli._io.tensor_files import (
     checked_array,
     is_archive,
     read_archive,
     read_named_tensor,
     reading,
 )
-from padcli._model.tensors import from_array
-from padcli._model.text import text
+from padcli._io.tensors import from_array
+from padcli._io.utf8 import text
+from padcli._ir.core import Value
+from padcli._ir.input_shapes import describe_inputs
+from padcli._spec.dtypes import ELEMENT_TYPES, dtype_of
 from padcli._verify.bench import Feeds
 from padcli._verify.generate import integer_limits
 from padcli._verify.subject import Subject

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from onnx import ModelProto, TensorProto
 
-from padcli._model.atomic import writing
-from padcli._model.splice import embed, point_at, raw_blob, write_pieces
-from padcli._model.walk import model_tensors
-from padcli._model.weights import Blob, Source, Weights
+from padcli._io.atomic import writing
+from padcli._io.proto_walk import model_tensors
+from padcli._io.restore_weights import embed, point_at, raw_blob, write_pieces
+from padcli._io.weights import Blob, Source, Weights
 
 # Shape inference in the runtime cannot read external data, so smaller tensors go inline.
 _INLINE_BELOW, _MOST_INLINE = 1 << 16, 32 << 20

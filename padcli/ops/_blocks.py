@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from padcli._elements import Array
+from padcli._spec.dtypes import Array
 from padcli.errors import UndefinedResultError
 
 Block = tuple[slice, ...]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from padcli._elements import Array
+from padcli._spec.dtypes import Array
 from padcli.ops import _blocks
 from padcli.ops._blocks import Block, copy_into, window
 

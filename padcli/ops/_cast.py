@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from padcli._elements import (
+from padcli._spec.dtypes import (
     ELEMENT_TYPES,
     Array,
     ElementType,

@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from padcli._elements import Array, ElementType, element_named
+from padcli._spec.dtypes import Array, ElementType, element_named
 from padcli.errors import UndefinedResultError
 from padcli.ops._blocks import scratch
 from padcli.ops._cast_rules import (

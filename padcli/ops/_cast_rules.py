@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from padcli._elements import Array, ElementType
+from padcli._spec.dtypes import Array, ElementType
 from padcli.errors import UndefinedResultError
 from padcli.ops import _floats
 from padcli.ops._floats import FORMATS

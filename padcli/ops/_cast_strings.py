@@ -7,7 +7,7 @@ import sys
 
 import numpy as np
 
-from padcli._elements import Array, ElementType, element_named
+from padcli._spec.dtypes import Array, ElementType, element_named
 from padcli.errors import InvalidOperationError, UndefinedResultError
 from padcli.ops._cast_rules import Conversion, convert, integer_range, stored_values
 

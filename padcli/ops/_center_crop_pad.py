@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from padcli._elements import Array, element_of
+from padcli._spec.dtypes import Array, element_of
 from padcli.errors import InvalidOperationError
 from padcli.ops._fill import default_fill
 from padcli.ops._general_pad import place

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from padcli._elements import Array, ElementType, element_named, element_of
+from padcli._spec.dtypes import Array, ElementType, element_named, element_of
 from padcli.errors import InvalidOperationError
 from padcli.ops._cast import cast
 from padcli.ops._cast_rules import integer_range

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from padcli._elements import Array
+from padcli._spec.dtypes import Array
 
 
 class FloatFormat(NamedTuple):

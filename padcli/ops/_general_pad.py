@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from padcli._elements import Array, element_of
+from padcli._spec.dtypes import Array, element_of
 from padcli.errors import InvalidOperationError
 from padcli.ops._blocks import allocate, copy_into, window
 from padcli.ops._borders import surround

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from padcli._elements import Array, ElementType, element_of
+from padcli._spec.dtypes import Array, ElementType, element_of
 from padcli.errors import InvalidOperationError
 
 Integers = Sequence[int] | Array

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from padcli._elements import ELEMENT_TYPES, Array, ElementType, element_of
+from padcli._spec.dtypes import ELEMENT_TYPES, Array, ElementType, element_of
 from padcli.errors import InvalidOperationError, UndefinedResultError
 from padcli.ops._blocks import allocate, window
 from padcli.ops._borders import surround

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 from padcli._cli.evaluate import app
 from padcli._cli.literals import parse_literal
-from padcli._elements import element_named
+from padcli._spec.dtypes import element_named
 from padcli.errors import PadcliError, UsageError
 from tests.support import padcli
 

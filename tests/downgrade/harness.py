@@ -8,8 +8,8 @@ from onnx import helper
 from padcli._convert.downgrade import downgrade_graph
 from padcli._convert.table import least_ir_version, newest_target
 from padcli._fold import deduce
-from padcli._model.index import index_model
-from padcli._model.walk import model_nodes
+from padcli._io.proto_walk import model_nodes
+from padcli._ir.from_proto import index_model
 from padcli.errors import RefusedError
 from tests.support import parse, run
 

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from padcli._convert.upgrade import upgrade_graph
-from padcli._model.index import index_model
+from padcli._ir.from_proto import index_model
 from tests.downgrade.cases import CUBE, ints
 from tests.downgrade.harness import (
     SIZES,

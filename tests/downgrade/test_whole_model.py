@@ -7,7 +7,7 @@ from onnx import helper, numpy_helper
 
 from padcli._convert.downgrade import lowest_reachable
 from padcli._fold import deduce
-from padcli._model.index import index_model
+from padcli._ir.from_proto import index_model
 from padcli.errors import UsageError
 from tests.downgrade.cases import CUBE, IMAGE, MATRIX, ints
 from tests.downgrade.harness import (

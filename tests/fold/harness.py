@@ -9,9 +9,9 @@ import pytest
 from onnx import helper, numpy_helper
 
 from padcli._fold import fold_graph
-from padcli._model.index import index_model
-from padcli._model.walk import model_nodes, model_tensors
-from padcli._model.weights import Weights
+from padcli._io.proto_walk import model_nodes, model_tensors
+from padcli._io.weights import Weights
+from padcli._ir.from_proto import index_model
 from padcli.reports import FoldReport
 from tests.support import parse, run
 

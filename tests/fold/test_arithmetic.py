@@ -7,8 +7,8 @@ import onnx
 import pytest
 from onnx import helper, numpy_helper
 
-from padcli._fold.evaluators import EVALUATORS, evaluate
-from padcli._model.index import index_model
+from padcli._analysis.evaluators import EVALUATORS, evaluate
+from padcli._ir.from_proto import index_model
 from padcli.errors import InvalidOperationError, UndefinedResultError
 from tests.fold.harness import assert_same
 from tests.support import run

@@ -7,8 +7,7 @@ import onnx
 import pytest
 from onnx import TensorProto, helper
 
-from padcli._elements import ELEMENT_TYPES, dtype_of, element_named
-from padcli._fold.lossless import holds
+from padcli._spec.dtypes import ELEMENT_TYPES, dtype_of, element_named, holds
 from tests.fold.harness import fold, fold_only
 from tests.support import parse
 

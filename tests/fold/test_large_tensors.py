@@ -7,9 +7,9 @@ import pytest
 from onnx import numpy_helper
 
 from padcli._fold import fold_graph, streaming
-from padcli._model.index import index_model
-from padcli._model.load import open_model
-from padcli._model.tensors import to_array
+from padcli._io.load import open_model
+from padcli._io.tensors import to_array
+from padcli._ir.from_proto import index_model
 from tests.fold.harness import assert_same, fold, fold_only
 from tests.support import parse, run
 

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
+from padcli._analysis.infer import infer_graph
 from padcli._fold import deduce
-from padcli._model.index import index_model
-from padcli._model.shapes import infer_graph
+from padcli._ir.from_proto import index_model
 from tests.fold.harness import made_up_inputs
 from tests.support import parse, run
 

@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 from onnx import helper, numpy_helper
 
 import padcli
-from padcli._elements import ELEMENT_TYPES, dtype_of
-from padcli._model.load import open_model
-from padcli._model.save import commit_staged, staged
-from padcli._model.splice import embedded_pieces
-from padcli._model.tensors import to_array
+from padcli._io.load import open_model
+from padcli._io.restore_weights import embedded_pieces
+from padcli._io.save import commit_staged, staged
+from padcli._io.tensors import to_array
+from padcli._spec.dtypes import ELEMENT_TYPES, dtype_of
 from tests import fuzz
 from tests.model.models import EXPECTED, INPUT, external, padded_matmul, saved
 from tests.support import parse, run

@@ -7,9 +7,9 @@ import onnx
 import pytest
 
 import padcli
-from padcli._model import limits
-from padcli._model.load import open_model
-from padcli._model.save import staged
+from padcli._io import limits
+from padcli._io.load import open_model
+from padcli._io.save import staged
 from tests.model.models import EXPECTED, INPUT, contents, external, padded_matmul, saved
 from tests.support import run
 

@@ -14,7 +14,7 @@ from hypothesis import settings
 from onnx import helper, numpy_helper
 from onnxruntime.capi import onnxruntime_pybind11_state as runtime_errors
 
-from padcli._elements import ELEMENT_TYPES, dtype_of, element_named, element_of, pack, unpack
+from padcli._spec.dtypes import ELEMENT_TYPES, dtype_of, element_named, element_of, pack, unpack
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=60)
 

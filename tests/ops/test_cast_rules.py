@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from padcli._elements import ELEMENT_TYPES
+from padcli._spec.dtypes import ELEMENT_TYPES
 from padcli.errors import InvalidOperationError, UndefinedResultError
 from padcli.ops import cast, cast_like, pad
 from tests.ops.oracles import INTEGERS, assert_same, doubles, dtype, limits, seeded, tensor

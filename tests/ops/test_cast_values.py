@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from padcli._elements import element_named
+from padcli._spec.dtypes import element_named
 from padcli.errors import UndefinedResultError
 from padcli.ops import cast
 from tests.ops.oracles import (

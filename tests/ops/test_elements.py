@@ -2,7 +2,7 @@ import numpy as np
 import onnx
 import pytest
 
-from padcli._elements import (
+from padcli._spec.dtypes import (
     ELEMENT_TYPES,
     dtype_of,
     element_name,

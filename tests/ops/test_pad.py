@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from padcli._elements import ELEMENT_TYPES
+from padcli._spec.dtypes import ELEMENT_TYPES
 from padcli.errors import InvalidOperationError, UndefinedResultError
 from padcli.ops import _blocks, _general_pad, expand_pads, pad, pad_shape
 from tests.ops.oracles import assert_same, dtype, every_code, run_node, seeded, tensor

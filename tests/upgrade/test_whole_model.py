@@ -7,7 +7,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from padcli._convert import upgrade
 from padcli._convert.table import newest_target
-from padcli._model.index import index_model
+from padcli._ir.from_proto import index_model
 from padcli.errors import UsageError
 from padcli.reports import NodeGroup, Unrunnable
 from tests.support import run

@@ -17,7 +17,7 @@ from padcli._convert.down.facts import (
 from padcli._convert.down.registry import Result, adapter, expansion
 from padcli._convert.down.writer import Writer
 from padcli._convert.refusals import CannotConvertError
-from padcli._model.graph import Node, Value
+from padcli._ir.core import Node, Value
 
 
 @adapter("Hardmax LogSoftmax Softmax", 13)

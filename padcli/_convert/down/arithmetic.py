@@ -11,8 +11,8 @@ from padcli._convert.down.facts import constant_of, kind_of, need_element, need_
 from padcli._convert.down.registry import Result, adapter, detour, expansion
 from padcli._convert.down.writer import Writer
 from padcli._convert.refusals import CannotConvertError
-from padcli._elements import Array, dtype_of
-from padcli._model.graph import Node, Value
+from padcli._ir.core import Node, Value
+from padcli._spec.dtypes import Array, dtype_of
 
 _T = TensorProto
 _MOST_FACTORS = 64

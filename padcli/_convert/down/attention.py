@@ -11,7 +11,7 @@ from padcli._convert.down.facts import constant_of, need_element, need_rank, siz
 from padcli._convert.down.registry import Result, adapter, expansion
 from padcli._convert.down.writer import END, Writer
 from padcli._convert.refusals import CannotConvertError
-from padcli._model.graph import Node, Value
+from padcli._ir.core import Node, Value
 
 _T = TensorProto
 _SWAP_HEADS = [0, 2, 1, 3]

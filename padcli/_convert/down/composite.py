@@ -13,13 +13,12 @@ from padcli._convert.down.registry import Result, adapter, expansion
 from padcli._convert.down.writer import Writer
 from padcli._convert.refusals import CannotConvertError
 from padcli._convert.table import version_at
-from padcli._model import edit
-from padcli._model.attributes import make_attribute
-from padcli._model.functions import bound_copy
-from padcli._model.graph import Node, Value
-from padcli._model.index import imported_opsets
-from padcli._model.schemas import schema_of
-from padcli._model.walk import nodes_in
+from padcli._io.proto_walk import nodes_in
+from padcli._ir import edit
+from padcli._ir.attributes import make_attribute
+from padcli._ir.core import Node, Value
+from padcli._ir.from_proto import imported_opsets
+from padcli._ir.functions import bound_copy
 
 _OLD_HAMMING = (float(np.float32(25 / 46)), float(np.float32(21 / 46)))
 
@@ -52,7 +51,7 @@ def by_function_body(b: Writer, node: Node) -> Result:
 
 
 def _function_body(node: Node) -> FunctionProto:
-    schema: Any = schema_of(node)  # its stubs lack the methods for function bodies
+    schema: Any = node.schema  # its stubs lack the methods for function bodies
     if schema is None:
         raise CannotConvertError("the installed onnx does not define it")
     for name in node.attributes:

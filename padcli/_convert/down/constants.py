@@ -13,10 +13,10 @@ from padcli._convert.down.ir import MOST_DENSE_ELEMENTS
 from padcli._convert.down.registry import Result, adapter, detour, expansion
 from padcli._convert.down.writer import Writer
 from padcli._convert.refusals import CannotConvertError
-from padcli._model import edit
-from padcli._model.constants import read_constant, stored_tensor
-from padcli._model.graph import Node
-from padcli._model.tensors import from_array, to_array
+from padcli._io.tensors import from_array, to_array
+from padcli._ir import edit
+from padcli._ir.constants import read_constant, stored_tensor
+from padcli._ir.core import Node
 
 _MOST_RANGE_ELEMENTS = 1 << 20
 

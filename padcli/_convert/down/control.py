@@ -8,8 +8,8 @@ from padcli._convert.down.facts import counted_from_front, need_rank
 from padcli._convert.down.registry import Result, adapter
 from padcli._convert.down.writer import Writer
 from padcli._convert.refusals import CannotConvertError
-from padcli._model.graph import Node, Value
-from padcli._model.types import UNKNOWN, tensor_type
+from padcli._ir.core import Node, Value
+from padcli._ir.fact import UNKNOWN, tensor_type
 
 _SWAP = [1, 0, 2]
 

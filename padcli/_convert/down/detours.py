@@ -10,9 +10,9 @@ from onnx import TensorProto
 from padcli._convert.down import legality
 from padcli._convert.down.registry import DETOURS, EXPANSIONS, Result, detour
 from padcli._convert.down.writer import Writer
-from padcli._elements import ELEMENT_TYPES, dtype_of, element_name
-from padcli._model.constants import is_constant, read_constant
-from padcli._model.graph import Node, Value
+from padcli._ir.constants import is_constant, read_constant
+from padcli._ir.core import Node, Value
+from padcli._spec.dtypes import ELEMENT_TYPES, dtype_of, element_name
 
 _T = TensorProto
 _INT32, _INT64, _FLOAT, _DOUBLE = _T.INT32, _T.INT64, _T.FLOAT, _T.DOUBLE

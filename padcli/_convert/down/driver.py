@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import Counter
 from typing import NamedTuple
 
+from padcli._analysis.infer import infer_scope
 from padcli._convert import table
 from padcli._convert.down import ADAPTERS, EXPANSIONS, PLAIN_STEPS, legality
 from padcli._convert.down.control import declare_ranks_in_scan
@@ -19,11 +20,10 @@ from padcli._convert.down.writer import Deduce, Descent, Writer
 from padcli._convert.elements import infer_with_elements
 from padcli._convert.refusals import CannotConvertError
 from padcli._convert.specialise import type_and_specialise
-from padcli._model import edit
-from padcli._model.attributes import UnboundAttributeError
-from padcli._model.graph import Graph, Node, Scope, Value
-from padcli._model.shapes import infer_scope
-from padcli._model.types import UNKNOWN, ValueType
+from padcli._ir import edit
+from padcli._ir.attributes import UnboundAttributeError
+from padcli._ir.core import Graph, Node, Scope, Value
+from padcli._ir.fact import UNKNOWN, ValueType
 
 _MOST_NESTING = 24  # rewrites of rewrites; far more than any valid node needs
 

@@ -8,7 +8,7 @@ from padcli._convert.down.facts import need_rank, size_of
 from padcli._convert.down.registry import Result, expansion
 from padcli._convert.down.writer import Writer
 from padcli._convert.refusals import CannotConvertError
-from padcli._model.graph import Node, Value
+from padcli._ir.core import Node, Value
 
 Labels = list[str]  # one for each axis
 

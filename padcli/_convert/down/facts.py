@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from padcli._convert.refusals import CannotConvertError
-from padcli._elements import ELEMENT_TYPES, Array
-from padcli._model.constants import read_constant
-from padcli._model.graph import Node, Value
+from padcli._ir.constants import read_constant
+from padcli._ir.core import Node, Value
+from padcli._spec.dtypes import ELEMENT_TYPES, Array
 
 MOST_ELEMENTS = 1 << 16
 PIN_HINT = "fix the sizes with --dim NAME=N or --input-shape"

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterable, Iterator
 from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto
 
 from padcli._convert.table import version_at
-from padcli._model.functions import bound_copy, reachable_roots
-from padcli._model.graph import FunctionId, Graph
-from padcli._model.index import called_function, function_id
-from padcli._model.text import set_text, text
-from padcli._model.walk import bodies_of, model_nodes, nodes_in
+from padcli._io.proto_walk import bodies_of, model_nodes, nodes_in
+from padcli._io.utf8 import set_text, text
+from padcli._ir.core import FunctionId, Graph
+from padcli._ir.from_proto import called_function, function_id
+from padcli._ir.functions import bound_copy, reachable_roots
 
 Rename = Callable[[str], str]
 

@@ -9,13 +9,13 @@ from typing import NamedTuple
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, TypeProto
 
 from padcli._convert.table import ML_VERSIONS, least_ir_version
-from padcli._elements import ELEMENT_TYPES, element_name
-from padcli._model.index import called_function, function_id, imported_opsets
-from padcli._model.tensors import from_array, sparse_to_array
-from padcli._model.text import is_default_domain, set_text, text
-from padcli._model.types import tensor_type
-from padcli._model.walk import bodies_of, model_nodes, model_tensors, nodes_in
-from padcli._model.weights import Weights
+from padcli._io.proto_walk import bodies_of, model_nodes, model_tensors, nodes_in
+from padcli._io.tensors import from_array, sparse_to_array
+from padcli._io.utf8 import is_default_domain, set_text, text
+from padcli._io.weights import Weights
+from padcli._ir.fact import tensor_type
+from padcli._ir.from_proto import called_function, function_id, imported_opsets
+from padcli._spec.dtypes import ELEMENT_TYPES, element_name
 
 LOWEST_IR = 3
 FIRST_IR_WITH_SPARSE = 6

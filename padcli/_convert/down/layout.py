@@ -20,7 +20,7 @@ from padcli._convert.down.reductions import ALL_BUT_SUM
 from padcli._convert.down.registry import Result, adapter, detour
 from padcli._convert.down.writer import END, Writer
 from padcli._convert.refusals import CannotConvertError
-from padcli._model.graph import Node, Value
+from padcli._ir.core import Node, Value
 
 
 @adapter("ArgMax ArgMin Compress Concat Flatten Split Squeeze Unsqueeze", 11)

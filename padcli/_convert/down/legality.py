@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from onnx import TypeProto, defs
 
-from padcli._elements import element_name
-from padcli._model.graph import Node, Value
-from padcli._model.schemas import schema_at
-from padcli._model.types import UNKNOWN, ValueType
+from padcli._ir.core import Node, Value
+from padcli._ir.fact import UNKNOWN, ValueType
+from padcli._spec.dtypes import element_name
+from padcli._spec.schemas import schema_at
 
 # Values of string attributes, each with the opsets that have it.
 _MODES: dict[tuple[str, str], dict[str, range]] = {

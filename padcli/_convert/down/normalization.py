@@ -9,7 +9,7 @@ from padcli._convert.down.facts import counted_from_front, need_element, need_ra
 from padcli._convert.down.registry import Result, adapter, expansion
 from padcli._convert.down.writer import Writer
 from padcli._convert.refusals import CannotConvertError
-from padcli._model.graph import Node, Value
+from padcli._ir.core import Node, Value
 
 _T = TensorProto
 _EPSILON = float(np.float32(1e-5))

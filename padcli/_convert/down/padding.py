@@ -17,8 +17,8 @@ from padcli._convert.down.facts import (
 from padcli._convert.down.registry import Result, adapter, detour, expansion
 from padcli._convert.down.writer import END, Writer
 from padcli._convert.refusals import CannotConvertError
-from padcli._elements import dtype_of
-from padcli._model.graph import Node, Value
+from padcli._ir.core import Node, Value
+from padcli._spec.dtypes import dtype_of
 from padcli.errors import InvalidOperationError
 from padcli.ops import center_crop_pad_shape
 

@@ -10,7 +10,7 @@ from padcli._convert.down.facts import kind_of, need_element, need_size, size_of
 from padcli._convert.down.registry import Result, adapter
 from padcli._convert.down.writer import END, Writer
 from padcli._convert.refusals import CannotConvertError
-from padcli._model.graph import Node, Value
+from padcli._ir.core import Node, Value
 
 
 class _Axis(NamedTuple):

@@ -13,8 +13,8 @@ from padcli._convert.down.facts import counted_from_front, need_element, need_ra
 from padcli._convert.down.registry import Result, adapter, detour, expansion
 from padcli._convert.down.writer import Writer
 from padcli._convert.refusals import CannotConvertError
-from padcli._elements import ELEMENT_TYPES, dtype_of
-from padcli._model.graph import Node, Value
+from padcli._ir.core import Node, Value
+from padcli._spec.dtypes import ELEMENT_TYPES, dtype_of
 
 _T = TensorProto
 _BOTH = "DequantizeLinear QuantizeLinear"

@@ -8,7 +8,7 @@ from padcli._convert.down.facts import counted_from_front, kind_of, need_ints, n
 from padcli._convert.down.registry import Result, adapter, detour
 from padcli._convert.down.writer import END, Writer
 from padcli._convert.refusals import CannotConvertError
-from padcli._model.graph import Node, Value
+from padcli._ir.core import Node, Value
 
 _T = TensorProto
 _LIMITS: dict[int, tuple[int, int]] = {_T.BOOL: (0, 1), _T.INT8: (-128, 127), _T.UINT8: (0, 255)}

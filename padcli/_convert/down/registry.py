@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from padcli._convert.down.writer import Writer
 from padcli._convert.table import STEPS, Step
-from padcli._model.graph import Node, Value
+from padcli._ir.core import Node, Value
 
 LOWEST_TARGET = 7
 

@@ -21,7 +21,7 @@ from padcli._convert.down.facts import (
 from padcli._convert.down.registry import Result, adapter, expansion
 from padcli._convert.down.writer import Writer
 from padcli._convert.refusals import CannotConvertError
-from padcli._model.graph import Node, Value
+from padcli._ir.core import Node, Value
 
 _TRANSFORM = "coordinate_transformation_mode"
 _POLICY = "keep_aspect_ratio_policy"

@@ -13,8 +13,8 @@ import numpy as np
 from padcli._convert.down.facts import PIN_HINT, kind_of, need_rank, size_of
 from padcli._convert.down.writer import Writer
 from padcli._convert.refusals import CannotConvertError
-from padcli._elements import Array, dtype_of
-from padcli._model.graph import Node, Value
+from padcli._ir.core import Node, Value
+from padcli._spec.dtypes import Array, dtype_of
 
 BY_DIRECTION = "by_direction"  # the rounding of version 10: down when enlarging, else up
 _HALF = np.float32(0.5)

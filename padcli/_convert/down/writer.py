@@ -13,14 +13,14 @@ from typing import Any
 import numpy as np
 from onnx import NodeProto, TensorProto
 
+from padcli._analysis.infer import infer_scope
 from padcli._convert.builder import Builder, Conversion, refine_types
-from padcli._elements import Array, element_of
-from padcli._model import edit
-from padcli._model.graph import Graph, Node, Value
-from padcli._model.shapes import infer_scope
-from padcli._model.tensors import from_array
-from padcli._model.types import UNKNOWN
-from padcli._model.weights import LARGE
+from padcli._io.tensors import from_array
+from padcli._io.weights import LARGE
+from padcli._ir import edit
+from padcli._ir.core import Graph, Node, Value
+from padcli._ir.fact import UNKNOWN
+from padcli._spec.dtypes import Array, element_of
 
 Deduce = Callable[[Node], None]
 

@@ -13,7 +13,7 @@ from padcli._convert.up.arithmetic import aligned
 from padcli._convert.up.flattening import run_flattened
 from padcli._convert.up.operands import float_attribute_as_input, holds_integers
 from padcli._convert.up.registry import adapter
-from padcli._model.graph import Node
+from padcli._ir.core import Node
 
 _FLOAT_MAX = float(np.finfo(np.float32).max)
 

@@ -8,8 +8,8 @@ from padcli._convert.builder import Builder
 from padcli._convert.refusals import CannotConvertError
 from padcli._convert.up.operands import holds_integers
 from padcli._convert.up.registry import adapter
-from padcli._elements import ELEMENT_TYPES
-from padcli._model.graph import Node, Value
+from padcli._ir.core import Node, Value
+from padcli._spec.dtypes import ELEMENT_TYPES
 
 _MOST_AXES = 64
 _ELEMENT_BY_NAME = {row.name.upper(): code for code, row in ELEMENT_TYPES.items() if row.in_numpy}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from padcli._convert.builder import Builder
 from padcli._convert.up.registry import adapter
-from padcli._model.graph import Node
+from padcli._ir.core import Node
 
 
 @adapter("Attention", to=24, needs_types=True)

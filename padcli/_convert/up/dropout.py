@@ -8,7 +8,7 @@ from padcli._convert.builder import Builder
 from padcli._convert.refusals import CannotConvertError
 from padcli._convert.up.operands import is_used
 from padcli._convert.up.registry import adapter, require_target
-from padcli._model.graph import Node
+from padcli._ir.core import Node
 
 
 @adapter("Dropout", to=7, needs_types=True)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto
 
 from padcli._convert.builder import Builder
-from padcli._model.graph import Value
-from padcli._model.text import set_text
-from padcli._model.types import tensor_type
+from padcli._io.utf8 import set_text
+from padcli._ir.core import Value
+from padcli._ir.fact import tensor_type
 
 
 def run_flattened(b: Builder, axis: int, *other_inputs: Value) -> None:

@@ -11,8 +11,8 @@ from padcli._convert.builder import Builder
 from padcli._convert.refusals import CannotConvertError
 from padcli._convert.up.operands import float_attribute_as_input, is_empty
 from padcli._convert.up.registry import adapter, require_target
-from padcli._model.constants import read_constant
-from padcli._model.graph import Node, Value
+from padcli._ir.constants import read_constant
+from padcli._ir.core import Node, Value
 
 
 @adapter("Concat", to=4)

@@ -9,8 +9,8 @@ from onnx import TensorProto
 
 from padcli._convert.builder import Builder
 from padcli._convert.refusals import CannotConvertError
-from padcli._model.constants import read_constant
-from padcli._model.graph import Value
+from padcli._ir.constants import read_constant
+from padcli._ir.core import Value
 
 _FLOAT, _INT64 = TensorProto.FLOAT, TensorProto.INT64
 _TIE = 1e-6  # ONNX Runtime takes a fraction this close to one half for a tie

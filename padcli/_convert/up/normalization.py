@@ -9,7 +9,7 @@ from padcli._convert.refusals import CannotConvertError
 from padcli._convert.up.flattening import run_flattened
 from padcli._convert.up.operands import is_used
 from padcli._convert.up.registry import adapter
-from padcli._model.graph import Node
+from padcli._ir.core import Node
 
 
 def _has_statistics(node: Node) -> bool:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from padcli._convert.builder import Builder
 from padcli._convert.refusals import CannotConvertError
-from padcli._elements import ELEMENT_TYPES, element_name
-from padcli._model.graph import Node, Value
+from padcli._ir.core import Node, Value
+from padcli._spec.dtypes import ELEMENT_TYPES, element_name
 
 
 def is_used(node: Node, first: int) -> bool:

@@ -8,7 +8,7 @@ from padcli._convert.builder import Builder
 from padcli._convert.refusals import CannotConvertError
 from padcli._convert.up.operands import float_attribute_as_input
 from padcli._convert.up.registry import adapter
-from padcli._model.graph import Node
+from padcli._ir.core import Node
 
 _GRID_SAMPLE_MODES = {"bilinear": "linear", "bicubic": "cubic"}
 

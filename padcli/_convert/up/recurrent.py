@@ -5,16 +5,16 @@ from __future__ import annotations
 import numpy as np
 from onnx import GraphProto, NodeProto, TensorProto
 
+from padcli._analysis.infer import type_sources
 from padcli._convert.builder import Builder
 from padcli._convert.refusals import CannotConvertError
 from padcli._convert.up.flattening import declare
 from padcli._convert.up.registry import adapter, require_target
-from padcli._model.attributes import make_attribute
-from padcli._model.commit import commit_scope
-from padcli._model.graph import Node, Value
-from padcli._model.shapes import type_sources
-from padcli._model.text import set_text
-from padcli._model.types import tensor_type
+from padcli._io.utf8 import set_text
+from padcli._ir.attributes import make_attribute
+from padcli._ir.core import Node, Value
+from padcli._ir.fact import tensor_type
+from padcli._ir.to_proto import commit_scope
 
 _INT64_MAX = 2**63 - 1
 

@@ -8,8 +8,8 @@ from onnx import TensorProto
 from padcli._convert.builder import Builder
 from padcli._convert.up.operands import holds_integers
 from padcli._convert.up.registry import adapter
-from padcli._elements import dtype_of
-from padcli._model.graph import Node
+from padcli._ir.core import Node
+from padcli._spec.dtypes import dtype_of
 
 
 @adapter("ReduceSum", to=13)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from padcli._convert.builder import Builder
 from padcli._convert.refusals import CannotConvertError
 from padcli._convert.table import STEPS, Step, steps_between
-from padcli._model.graph import Node
+from padcli._ir.core import Node
 
 Rewrite = Callable[[Builder, Node], None]
 

@@ -10,8 +10,8 @@ from padcli._convert.refusals import CannotConvertError
 from padcli._convert.up.nearest import gather_nearest
 from padcli._convert.up.operands import is_empty
 from padcli._convert.up.registry import adapter
-from padcli._model.constants import read_constant
-from padcli._model.graph import Node
+from padcli._ir.constants import read_constant
+from padcli._ir.core import Node
 
 _MOST_AXES = 64
 

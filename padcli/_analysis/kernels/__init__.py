@@ -1,0 +1,1 @@
+"""Evaluators on arrays for the operators that constant chains are made of."""

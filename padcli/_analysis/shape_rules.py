@@ -1,0 +1,160 @@
+"""Shape rules for operators whose sizes or amounts are known only in part.
+
+onnx's own rules give up on these as soon as one element is unknown.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from padcli._analysis.kernels.rearrange import slice_range
+from padcli._analysis.shape_values import Unknown, listed_entries
+from padcli._ir.constants import read_constant
+from padcli._ir.core import Node
+from padcli._ir.fact import tensor_type
+from padcli.ops._operands import resolve_axes
+
+Dim = int | str | None
+
+
+def refine_shape(node: Node) -> None:
+    """Fill in sizes of the output that inference left open. May raise an evaluation error."""
+    output = node.output
+    if not output.element or (output.shape is not None and None not in output.shape):
+        return
+    dims = RULES[node.op](node)
+    if dims is None or any(isinstance(size, int) and not 0 <= size < 2**63 for size in dims):
+        return
+    old = output.type.dims
+    if old is not None and len(old) == len(dims):
+        pairs = zip(dims, old, strict=True)
+        dims = [was if new is None or isinstance(was, int) else new for new, was in pairs]
+    output.type = tensor_type(output.element, tuple(dims))
+
+
+def _dim(entry: Any) -> Dim:
+    """An unknown size keeps its label, which tells the report where it came from."""
+    if not isinstance(entry, Unknown):
+        return entry if isinstance(entry, int) else None
+    value, axis = entry.origins[0]
+    dims = value.type.dims
+    label = dims[axis] if entry.is_size and dims and axis is not None else None
+    return label if isinstance(label, str) else None
+
+
+def _axes(node: Node, index: int, rank: int, default_count: int) -> list[int] | None:
+    if node.input(index) is None:
+        return list(resolve_axes(range(default_count), rank))
+    axes = read_constant(node.input(index), rank)
+    return None if axes is None else list(resolve_axes(axes, rank))
+
+
+def _constant_of_shape(node: Node) -> list[Dim] | None:
+    sizes = listed_entries(node.input(0))
+    return None if sizes is None else [_dim(size) for size in sizes]
+
+
+def _reshape(node: Node) -> list[Dim] | None:
+    sizes, source = listed_entries(node.input(1)), node.operand(0).type.dims or ()
+    if sizes is None:
+        return None
+    dims = [None if size == -1 else _dim(size) for size in sizes]
+    for axis, size in enumerate(sizes):
+        if size == 0 and not node.get("allowzero"):
+            dims[axis] = source[axis] if axis < len(source) else None
+    return dims
+
+
+def _expand(node: Node) -> list[Dim] | None:
+    sizes, source = listed_entries(node.input(1)), node.operand(0).type.dims
+    if sizes is None or source is None:
+        return None
+    rank = max(len(sizes), len(source))
+    asked: list[Dim] = [*[1] * (rank - len(sizes)), *map(_dim, sizes)]
+    held: list[Dim] = [*[1] * (rank - len(source)), *source]
+    return list(map(_broadcast, held, asked))
+
+
+def _broadcast(one: Dim, other: Dim) -> Dim:
+    if one == 1 or other == 1:
+        return other if one == 1 else one
+    known = [size for size in (one, other) if isinstance(size, int)]
+    return known[0] if known else one if one == other else None
+
+
+def _pad(node: Node) -> list[Dim] | None:
+    amounts, source = listed_entries(node.input(1)), node.operand(0).type.dims
+    if amounts is None:
+        return None
+    if source is None:
+        return [None] * (len(amounts) // 2) if node.input(3) is None else None
+    axes = _axes(node, 3, len(source), len(source))
+    if axes is None or len(amounts) != 2 * len(axes):
+        return None
+    dims = list(source)
+    for axis, begin, end in zip(axes, amounts, amounts[len(axes) :], strict=False):
+        size = dims[axis]
+        if not (isinstance(begin, int) and isinstance(end, int)):
+            dims[axis] = None
+        elif begin + end:
+            dims[axis] = size + begin + end if isinstance(size, int) else None
+    return dims
+
+
+def _center_crop_pad(node: Node) -> list[Dim] | None:
+    sizes, source = listed_entries(node.input(1)), node.operand(0).type.dims
+    if sizes is None or source is None:
+        return None
+    targets = dict(zip(resolve_axes(node.get("axes"), len(source)), sizes, strict=False))
+    return [_dim(targets[axis]) if axis in targets else size for axis, size in enumerate(source)]
+
+
+def _slice(node: Node) -> list[Dim] | None:
+    source = node.operand(0).type.dims
+    starts, ends = listed_entries(node.input(1)), listed_entries(node.input(2))
+    if source is None or starts is None or ends is None:
+        return None
+    steps = listed_entries(node.input(4)) if node.input(4) else [1] * len(starts)
+    axes = _axes(node, 3, len(source), len(starts))
+    if axes is None or steps is None or not len(axes) == len(starts) == len(ends) == len(steps):
+        return None
+    dims = list(source)
+    for axis, *bounds in zip(axes, starts, ends, steps, strict=True):
+        numbers = [number for number in (dims[axis], *bounds) if isinstance(number, int)]
+        dims[axis] = len(slice_range(*numbers)) if len(numbers) == 4 else None
+    return dims
+
+
+def _resize(node: Node) -> list[Dim] | None:
+    sizes, source = listed_entries(node.input(3)), node.operand(0).type.dims
+    scales = node.input(2)
+    if not sizes or source is None or (scales is not None and scales.shape != (0,)):
+        return None
+    axes = resolve_axes(node.get("axes"), len(source))
+    if node.get("keep_aspect_ratio_policy", "stretch") != "stretch" or len(axes) != len(sizes):
+        return None
+    targets = dict(zip(axes, sizes, strict=True))
+    return [_dim(targets[axis]) if axis in targets else size for axis, size in enumerate(source)]
+
+
+def _tile(node: Node) -> list[Dim] | None:
+    repeats, source = listed_entries(node.input(1)), node.operand(0).type.dims
+    if node.opset < 6 or repeats is None or source is None or len(repeats) != len(source):
+        return None
+    return [
+        size * count if isinstance(size, int) and isinstance(count, int) else None
+        for size, count in zip(source, repeats, strict=True)
+    ]
+
+
+RULES: dict[str, Callable[[Node], list[Dim] | None]] = {
+    "CenterCropPad": _center_crop_pad,
+    "ConstantOfShape": _constant_of_shape,
+    "Expand": _expand,
+    "Pad": _pad,
+    "Reshape": _reshape,
+    "Resize": _resize,
+    "Slice": _slice,
+    "Tile": _tile,
+}

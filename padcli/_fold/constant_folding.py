@@ -1,0 +1,254 @@
+"""Replace nodes by constants, together with the chains of constant nodes behind them.
+
+Small values are known as soon as the loop passes them. Larger ones are only noted as pending, and
+are computed, one node at a time and onto disk, when a Pad, CenterCropPad or Cast needs them.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+
+from onnx import SparseTensorProto, TensorProto
+
+from padcli._analysis.constants import DEDUCIBLE, SMALL, set_known, small_constant
+from padcli._analysis.evaluators import (
+    EVALUATION_ERRORS,
+    EVALUATORS,
+    evaluate,
+    held_bytes,
+    operands_of,
+    tensor_bytes,
+)
+from padcli._analysis.kernels.arithmetic import ELEMENTWISE
+from padcli._analysis.kernels.call import TooLargeError, fits_an_array
+from padcli._analysis.shape_values import has_entries
+from padcli._fold.pads import amount_inputs
+from padcli._fold.state import TARGETS, Fold, Reason
+from padcli._fold.streaming import stream
+from padcli._fold.validate import reject
+from padcli._io.tensors import from_array, sparse_to_array, to_array
+from padcli._ir.constants import is_constant, stored_tensor
+from padcli._ir.core import Node, Value
+from padcli._spec.dtypes import Array, element_name
+from padcli.errors import InvalidOperationError, UndefinedResultError
+
+
+class Chains:
+    def __init__(self, fold: Fold) -> None:
+        self.fold = fold
+        self.pending: set[Value] = set()  # these follow from constants alone, but are not known
+        self._computed: dict[Value, TensorProto] = {}
+        self._failed: dict[Value, tuple[Node, Reason]] = {}  # with the node at fault
+
+    def note(self, node: Node) -> None:
+        """Take in a node that is not itself to be folded, once `deduce` has seen it."""
+        if node.output.known is None:
+            if node.op in EVALUATORS and self.has_constant_operands(node):
+                self.pending.update(filter(None, node.outputs))
+        elif not self.fold.results.keys().isdisjoint(node.inputs) and self.store_known(node):
+            self.fold.rewrites["Constant chain folded"] += 1
+
+    def computes_on_data(self, node: Node) -> bool:
+        """A short cut for most nodes of most models, of which there is nothing to deduce."""
+        data = node.inputs[0] if node.inputs and node.op in ELEMENTWISE else None
+        if data is None or data.known is not None or data.producer is None or data in self.pending:
+            return False
+        return data.producer.op != "Constant" and not any(map(has_entries, node.inputs))
+
+    def note_excluded(self, node: Node) -> None:
+        if self.has_constant_operands(node):
+            family = TARGETS[node.op]
+            self.pending.add(node.output)
+            reason = Reason(f"--ops leaves out {family}", f"add {family} to --ops")
+            self._failed[node.output] = node, reason
+
+    def has_constant_operands(self, node: Node) -> bool:
+        for value in operands_of(node):
+            if value is None or value.known is not None or value in self.pending:
+                continue
+            if (value.producer and value.producer.op != "Constant") or not is_constant(value):
+                return False
+        return True
+
+    def store_known(self, node: Node) -> bool:
+        """Replace a node whose outputs are known or computed, if its place can hold them."""
+        outputs = [value for value in node.outputs if value is not None]
+        if not any(value.is_used for value in outputs):
+            return False
+        for value in outputs:
+            if not self.fold.can_store(node, value.element):
+                kind = element_name(value.element)
+                self.fold.reasons[node] = Reason(f"a function cannot store {kind} at its opset")
+                return False
+        self.fold.store(node, [self._result(value) for value in node.outputs])
+        self.pending.difference_update(outputs)
+        return True
+
+    def _result(self, value: Value | None) -> TensorProto:
+        if value is None:
+            return TensorProto()
+        if value.known is not None:
+            return from_array(value.known, weights=self.fold.graph.weights)
+        return self._computed.pop(value)
+
+    def fold_target(self, node: Node) -> bool:
+        """Fold a Pad, CenterCropPad or Cast whose operands are all constant or pending."""
+        self.pending.add(node.output)
+        if self.resolve(node.output, node):
+            return self.store_known(node)
+        return False
+
+    def resolve_settings(self, node: Node) -> bool:
+        """Compute the amounts, fill and axes that are pending. True if there were any."""
+        waiting = [value for value in operands_of(node)[1:] if value and value in self.pending]
+        for value in waiting:
+            self.resolve(value, node)
+        return bool(waiting)
+
+    def store_settings(self, node: Node) -> None:
+        """Make the amounts, fill and axes stored constants wherever they are known."""
+        for value in operands_of(node)[1:]:
+            if value is None or value.known is None or value.producer is None:
+                continue
+            if value.producer.op != "Constant" and self.store_known(value.producer):
+                self.fold.rewrites["Constant chain folded"] += 1
+
+    def store_parts_of_amounts(self) -> None:
+        """Where amounts stay computed at run time, fold the parts of them that are constant."""
+        seen: set[Value] = set()
+        stack = [v for n in self.fold.targets if n.is_alive for v in _settings(n)]
+        while stack:
+            value = stack.pop()
+            node = value.producer
+            if value in seen or node is None or node.standard_op not in DEDUCIBLE:
+                continue
+            seen.add(value)
+            if value.known is None:
+                if node.op in EVALUATORS:
+                    stack.extend(filter(None, operands_of(node)))
+            elif self.store_known(node):
+                self.fold.rewrites["Constant chain folded"] += 1
+
+    def resolve(self, value: Value, target: Node) -> bool:
+        """Compute a pending value for `target`, or record why that node has to stay."""
+        for step in upstream([value], self._unresolved_operands):
+            if self._is_unresolved(step) and step.producer:
+                self._compute(step.producer)
+                if step.known is not None and step.producer is not target:
+                    self.fold.is_settled = False  # nodes already passed may make use of it
+        if value not in self._failed:
+            return True
+        culprit, reason = self._failed[value]
+        if culprit is not target:
+            reason = reason._replace(text=f"it needs the result of a {culprit.op}: {reason.text}")
+        self.fold.reasons[target] = reason
+        return False
+
+    def _is_unresolved(self, value: Value) -> bool:
+        is_done = value.known is not None or value in self._computed or value in self._failed
+        return value in self.pending and not is_done
+
+    def _unresolved_operands(self, value: Value) -> list[Value]:
+        if not self._is_unresolved(value) or value.producer is None:
+            return []
+        return [v for v in operands_of(value.producer) if v and self._is_unresolved(v)]
+
+    def _compute(self, node: Node) -> None:
+        operands = list(dict.fromkeys(filter(None, operands_of(node))))
+        failure = next((self._failed[v] for v in operands if v in self._failed), None)
+        if failure is None:
+            held = sum(map(self._bytes, operands))
+            try:
+                self._evaluate(node, held + self.fold.max_growth)
+                return
+            except EVALUATION_ERRORS as error:
+                failure = node, self._reason(node, error, held)
+        self._failed.update(dict.fromkeys(filter(None, node.outputs), failure))
+
+    def _reason(self, node: Node, error: Exception, held: int) -> Reason:
+        if isinstance(error, TooLargeError):
+            text = "the result would outgrow its inputs by more than the cap"
+            return Reason(text, growth=error.size - held)
+        if isinstance(error, InvalidOperationError):
+            return reject(self.fold, node, str(error))
+        return Reason(str(error))
+
+    def _evaluate(self, node: Node, most_bytes: int) -> None:
+        weights, operands = self.fold.graph.weights, operands_of(node)
+        if self.fold.is_dry_run and self._pretend(node, most_bytes):
+            return
+        first = self._tensor(node.operand(0))
+        if node.op in TARGETS and isinstance(first, TensorProto) and weights.blob(first):
+            settings = [self._read(value, most_bytes) if value else None for value in operands[1:]]
+            if (streamed := stream(node, first, settings, most_bytes)) is not None:
+                self._computed[node.output] = streamed
+                return
+        read = {value: self._read(value, most_bytes) for value in dict.fromkeys(operands) if value}
+        results = evaluate(node, [read[value] if value else None for value in operands], most_bytes)
+        del read
+        for value, result in zip(node.outputs, results, strict=True):
+            if value is None:
+                continue
+            if result.size <= SMALL:
+                set_known(value, result.copy())  # a view would keep its large source alive
+            else:
+                set_known(value, result)
+                self._computed[value], value.known = from_array(result, weights=weights), None
+
+    def _pretend(self, node: Node, most_bytes: int) -> bool:
+        """Give large results a type and a size but no data, and take them to be defined."""
+        operands, outputs = filter(None, operands_of(node)), list(filter(None, node.outputs))
+        if all(small_constant(value) is not None for value in operands):
+            return False
+        for value in outputs:
+            sizes = [size for size in value.shape or () if size is not None]
+            if len(sizes) != value.rank or math.prod(sizes) <= SMALL:
+                raise UndefinedResultError("it may fold, but only its large input can tell")
+            empty = TensorProto(data_type=value.element, dims=sizes)
+            if tensor_bytes(empty) > most_bytes:
+                raise TooLargeError(tensor_bytes(empty))
+            self._computed[value] = empty
+        return True
+
+    def _tensor(self, value: Value) -> TensorProto | SparseTensorProto | None:
+        return self._computed[value] if value in self._computed else stored_tensor(value)
+
+    def _bytes(self, value: Value) -> int:
+        tensor = self._tensor(value)
+        return held_bytes(value) if tensor is None else tensor_bytes(tensor)
+
+    def _read(self, value: Value, most_bytes: int) -> Array:
+        if value.known is not None:
+            return value.known
+        tensor = self._tensor(value)
+        assert tensor is not None
+        if isinstance(tensor, SparseTensorProto):
+            dense = TensorProto(data_type=tensor.values.data_type, dims=tensor.dims)
+            if (size := tensor_bytes(dense) or 2 * math.prod(tensor.dims)) > most_bytes:
+                raise TooLargeError(size)
+        if not fits_an_array(tensor.dims):
+            raise UndefinedResultError("its shape is beyond what an array can have")
+        if isinstance(tensor, SparseTensorProto):
+            return sparse_to_array(tensor, self.fold.graph.weights)
+        return to_array(tensor, self.fold.graph.weights)
+
+
+def _settings(node: Node) -> list[Value]:
+    return amount_inputs(node) if node.op in ("Pad", "CenterCropPad") else []
+
+
+def upstream(
+    starts: Iterable[Value], sources: Callable[[Value], Iterable[Value]]
+) -> Iterator[Value]:
+    """The values reached from `starts`, each after its `sources`, without recursion."""
+    seen: set[Value] = set()
+    stack = [(value, False) for value in starts]
+    while stack:
+        value, is_expanded = stack.pop()
+        if is_expanded:
+            yield value
+        elif value not in seen:
+            seen.add(value)
+            stack.append((value, True))
+            stack.extend((source, False) for source in sources(value))

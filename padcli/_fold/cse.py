@@ -1,0 +1,86 @@
+"""A Pad, CenterCropPad or Cast that an earlier node of the same scope already computes.
+
+Exporters repeat whole chains, so the inputs need only be computed in the same way. The other nodes
+of such a chain are compared but not merged: they go only if nothing else reads them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+
+from padcli._analysis.constants import small_constant
+from padcli._analysis.evaluators import operands_of
+from padcli._fold.state import TARGETS, Fold
+from padcli._ir.core import Node, Value
+
+_RANDOM_PREFIXES = ("Bernoulli", "Dropout", "Multinomial", "Random")
+
+
+class RepeatedNodes:
+    def __init__(self, fold: Fold) -> None:
+        self.fold = fold
+        self._original: dict[Value, Value] = {}  # the first value that is computed in the same way
+        # Signatures are worked out only once a value has a second reader of one operator.
+        self._first_reader: dict[tuple[Value, str], Node] = {}
+        self._unsigned: set[Node] = set()
+        self._by_signature: dict[Hashable, Node] = {}
+
+    def note(self, node: Node) -> Node | None:
+        """Take in a node, in running order. Returns the earlier one that it repeats."""
+        if (data := _first_variable(node)) is None:
+            return None
+        first = self._first_reader.setdefault((self._original.get(data, data), node.op), node)
+        if first is node:
+            self._unsigned.add(node)
+            return None
+        if first in self._unsigned:
+            self._unsigned.remove(first)
+            self._look_up(first)
+        earlier = self._look_up(node)
+        if earlier is node:
+            return None
+        for value, original in zip(node.outputs, earlier.outputs, strict=True):
+            if value and original:
+                self._original[value] = original
+        return earlier
+
+    def drop(self, node: Node) -> bool:
+        earlier = self.note(node)
+        if earlier is None or not earlier.is_alive or not self.fold.bypass(node, earlier.output):
+            return False
+        self.fold.rewrites[f"Repeated {TARGETS[earlier.op]} dropped"] += 1
+        return True
+
+    def _look_up(self, node: Node) -> Node:
+        if not _is_repeatable(node):
+            return node
+        inputs = list(map(self._identity, operands_of(node)))
+        if node.op == "CastLike":
+            inputs.append(node.operand(1).element or node.operand(1))
+        attributes = sorted(attribute.SerializeToString() for attribute in node.attributes.values())
+        slots = tuple(value is None for value in node.outputs)
+        signature = node.scope, node.op, tuple(inputs), tuple(attributes), slots
+        return self._by_signature.setdefault(signature, node)
+
+    def _identity(self, value: Value | None) -> Hashable:
+        array = small_constant(value)
+        if array is not None and array.dtype != object:
+            return array.dtype, array.shape, array.tobytes()
+        return value and self._original.get(value, value)
+
+
+def _first_variable(node: Node) -> Value | None:
+    """The first input that is not constant, or else the first."""
+    for value in node.inputs:
+        if value is None or value.known is not None:
+            continue
+        if value.is_input or (value.producer and value.producer.op != "Constant"):
+            return value
+    return node.input(0)
+
+
+def _is_repeatable(node: Node) -> bool:
+    """Whether the same inputs always give the same results."""
+    if not node.standard_op or node.bodies or node.has_reference:
+        return False  # a body may be random, and so may one that a reference stands for
+    return node.schema is not None and not node.op.startswith(_RANDOM_PREFIXES)

@@ -1,0 +1,84 @@
+"""Constants that the fold has made twice."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+from collections.abc import Hashable, Iterator
+
+from onnx import TensorProto
+
+from padcli._analysis.constants import SMALL
+from padcli._fold.state import TARGETS, Fold
+from padcli._io.tensors import flat_chunks
+from padcli._io.weights import Weights
+from padcli._ir.constants import stored_tensor
+from padcli._ir.core import Scope, Value
+from padcli._spec.dtypes import pack
+
+
+def merge_equal_results(fold: Fold) -> None:
+    """Give each result's readers an equal constant of the same scope instead, if there is one."""
+    kinds: dict[Scope, set[Hashable]] = {}
+    for value in fold.results:
+        if value.is_used and not (fold.is_dry_run and value.known is None):
+            kinds.setdefault(value.scope, set()).add(value.type.key)
+    for scope, wanted in kinds.items():
+        for group in _equal_groups(_constants(fold, scope, wanted), fold.graph.weights):
+            for value in group[1:]:
+                if value in fold.results and not value.keeps_name:
+                    _merge(fold, value, group[0])
+
+
+def _merge(fold: Fold, value: Value, kept: Value) -> None:
+    is_data = any(reader.op in TARGETS and reader.inputs[0] is value for reader in value.readers)
+    if fold.redirect(value, kept):
+        if is_data or value.known is None:  # `repeats` compares only small constants by contents
+            fold.is_settled = False  # its readers may now repeat one another
+        fold.released.append(value)
+        fold.rewrites["Equal constants merged"] += 1
+
+
+def _constants(fold: Fold, scope: Scope, wanted: set[Hashable]) -> list[Value]:
+    """In an order in which each is defined before the readers of all that follow it."""
+    held = [v for v in scope.values.values() if v.initializer is not None and v.type.key in wanted]
+    held.sort(key=fold.results.__contains__)
+    made = [node.output for node in scope.nodes() if node.op == "Constant"]
+    return [value for value in held + made if value.type.key in wanted and value.is_used]
+
+
+def _equal_groups(values: list[Value], weights: Weights) -> Iterator[list[Value]]:
+    """The first elements tell most large tensors apart; the rest are hashed, never held."""
+    by_start: dict[Hashable, list[tuple[Value, TensorProto]]] = {}
+    for value in values:
+        if isinstance(tensor := stored_tensor(value), TensorProto):
+            key = value.type.key, _first_elements(tensor, weights)
+            by_start.setdefault(key, []).append((value, tensor))
+    for similar in by_start.values():
+        if len(similar) < 2:
+            continue
+        if weights.blob(similar[0][1]) is None and math.prod(similar[0][1].dims) <= SMALL:
+            yield [value for value, _ in similar]
+            continue
+        by_digest: dict[bytes, list[Value]] = {}
+        for value, tensor in similar:
+            by_digest.setdefault(_digest(tensor, weights), []).append(value)
+        yield from by_digest.values()
+
+
+def _first_elements(tensor: TensorProto, weights: Weights) -> Hashable:
+    if tensor.data_type == TensorProto.STRING:
+        return tuple(tensor.string_data)
+    if 0 < len(raw := tensor.raw_data) <= SMALL // 4:  # all of it, and the quickest way there
+        return raw
+    if 0 in tensor.dims:
+        return b""
+    return bytes(pack(next(flat_chunks(tensor, weights, SMALL))))
+
+
+def _digest(tensor: TensorProto, weights: Weights) -> bytes:
+    digest = hashlib.sha256()
+    if tensor.data_type != TensorProto.STRING:  # those have been compared in full
+        for chunk in flat_chunks(tensor, weights, 1 << 19):
+            digest.update(pack(chunk))
+    return digest.digest()

@@ -1,0 +1,178 @@
+"""The folding loop. One pass infers, evaluates and rewrites; rounds repeat until none is due."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Callable, Collection
+from functools import partial
+
+from onnx import FunctionProto
+
+from padcli._analysis.constants import DEDUCIBLE, deduce_within, is_plain
+from padcli._analysis.infer import infer_node, infer_scope
+from padcli._defaults import DEFAULT_MAX_GROWTH, FOLDED_OPS
+from padcli._fold import pads
+from padcli._fold.casts import Casts
+from padcli._fold.cleanup import (
+    mark_contradicted_declarations,
+    remove_links,
+    separate_reused_names,
+    sweep,
+)
+from padcli._fold.constant_folding import Chains
+from padcli._fold.cse import RepeatedNodes
+from padcli._fold.dedupe_constants import merge_equal_results
+from padcli._fold.explain import Left, explain, grouped
+from padcli._fold.fuse_pad import absorb_pads
+from padcli._fold.inline_if import inline_decided_branches
+from padcli._fold.parameters import type_parameters
+from padcli._fold.state import TARGETS, Fold
+from padcli._fold.validate import broken_rule, reject
+from padcli._ir.core import Graph, Node, Scope
+from padcli._ir.from_proto import index_function
+from padcli._ir.functions import callers_first
+from padcli._ir.to_proto import commit_scope
+from padcli.errors import UsageError
+from padcli.reports import FoldReport
+
+
+def fold_graph(
+    graph: Graph,
+    *,
+    ops: Collection[str] = FOLDED_OPS,
+    max_growth: int = DEFAULT_MAX_GROWTH,
+    dry_run: bool = False,
+) -> FoldReport:
+    """Fold a freshly indexed model and commit it. An invalid node raises `RefusedError`.
+
+    A `dry_run` reads no large tensor, and leaves a model that is good only for counting.
+    """
+    if unknown := [op for op in ops if op not in FOLDED_OPS]:
+        raise UsageError(f"cannot fold {unknown[0]}; choose from {', '.join(FOLDED_OPS)}")
+    if max_growth < 0:
+        raise UsageError("the growth cap cannot be negative")
+    rewrites: collections.Counter[str] = collections.Counter()
+    left: list[Left] = []
+    warnings: list[str] = []
+
+    sure_to_run = _sure_to_run(graph)
+
+    def fold_root(root: Scope) -> None:
+        fold = Fold(root, ops, max_growth, root in sure_to_run, dry_run)
+        _settle(fold)
+        rewrites.update(+fold.rewrites)
+        if rewrites.total():
+            rewrites["Stale shape dropped"] += mark_contradicted_declarations(root)
+        left.extend(explain(fold))
+        warnings.extend(
+            f"{node.op} node {node.label} is invalid, and fails if it ever runs: {rule}"
+            for node, rule in fold.invalid.items()
+            if node.is_alive
+        )
+        if fold.rewrites.total():
+            separate_reused_names(root)
+        commit_scope(root)
+
+    type_parameters(graph)
+    # A caller's shapes are inferred through the messages of its callees, so those go first.
+    for key in reversed(callers_first(graph)):
+        function = graph.functions[key]
+        fold_root(function)
+        if function.is_edited or any(b.is_edited for n in function.all_nodes() for b in n.bodies):
+            assert isinstance(function.proto, FunctionProto)
+            graph.functions[key] = index_function(function.proto, graph)
+    fold_root(graph.main)
+    return FoldReport(dict(sorted((+rewrites).items())), grouped(left), tuple(warnings))
+
+
+def _sure_to_run(graph: Graph) -> set[Scope]:
+    """The main graph, and the functions that it calls outside any branch or loop."""
+    found, pending = {graph.main}, [graph.main]
+    while pending and graph.functions:
+        for node in pending.pop().nodes():
+            if node.callee is not None and node.callee not in found:
+                found.add(node.callee)
+                pending.append(node.callee)
+    return found
+
+
+def _settle(fold: Fold) -> None:
+    while not fold.is_settled:
+        fold.is_settled = True
+        _Round(fold).run()
+    remove_links(fold)
+
+
+class _Round:
+    def __init__(self, fold: Fold) -> None:
+        self.fold = fold
+        self.chains = Chains(fold)
+        self.repeated = RepeatedNodes(fold)
+        self.choices: list[Node] = []
+        # What may be done when the data is not constant. Each returns whether the node is gone.
+        self.rewrites: dict[str, Callable[[Node], bool]] = {
+            "Cast": Casts(fold).rewrite,
+            "CenterCropPad": partial(pads.drop_needless_center_crop_pad, fold),
+            "Pad": partial(pads.drop_needless_pad, fold),
+        }
+
+    def run(self) -> None:
+        fold = self.fold
+        fold.targets.clear()
+        fold.reasons.clear()
+        infer_scope(fold.root, self.visit)
+        sweep(fold)
+        # These depend on who else reads a value, which is known only now.
+        self.chains.store_parts_of_amounts()
+        sweep(fold)
+        absorb_pads(fold, self.chains)
+        sweep(fold)
+        merge_equal_results(fold)
+        sweep(fold)
+        inline_decided_branches(fold, self.choices)
+        sweep(fold)
+
+    def visit(self, node: Node) -> None:
+        if node in self.fold.waiting:
+            self.fold.catch_up(node)
+        family = TARGETS.get(node.op)
+        if family is None:
+            self.repeated.note(node)
+        if node.op == "If" and node.standard_op:
+            self.choices.append(node)
+        if node.op not in DEDUCIBLE:
+            return
+        if (family is None and self.chains.computes_on_data(node)) or not is_plain(node):
+            return
+        if family is None:
+            deduce_within(node, self.fold.max_growth)
+            self.chains.note(node)
+        elif family not in self.fold.ops:
+            self.chains.note_excluded(node)
+        elif not self._dispose_of(node, family):
+            self.fold.targets.append(node)
+
+    def _dispose_of(self, node: Node, family: str) -> bool:
+        fold, chains = self.fold, self.chains
+        if len(node.inputs) > 1 and chains.resolve_settings(node):
+            infer_node(node)
+        if rule := broken_rule(node):
+            fold.reasons[node] = reject(fold, node, rule)
+            return False
+        if not node.output.is_used:
+            fold.rewrites[f"Unused {family} dropped"] += 1
+            fold.remove(node)
+            return True
+        deduce_within(node, fold.max_growth)
+        is_folded = node.output.known is not None and chains.store_known(node)
+        if not is_folded:
+            if self.rewrites[family](node):
+                return True
+            is_folded = chains.has_constant_operands(node) and chains.fold_target(node)
+        if is_folded:
+            fold.rewrites[f"{family} folded"] += 1
+            return True
+        if self.repeated.drop(node):
+            return True
+        chains.store_settings(node)
+        return False

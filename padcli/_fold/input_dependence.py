@@ -1,0 +1,111 @@
+"""Trace what is unknown about a value back to the model's inputs, for the report.
+
+The trace is a good guess, and no rewrite depends on it. A set of causes is a bit mask.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from padcli._analysis.infer import FIRST_INPUT_READ
+from padcli._analysis.shape_values import Unknown, entries_of
+from padcli._ir.constants import stored_tensor
+from padcli._ir.core import Node, Scope, Value
+from padcli._ir.from_proto import values_read
+from padcli._spec.dtypes import Array
+
+_SIZED_BY_CONTENTS = ("Compress", "If", "Loop", "NonMaxSuppression", "NonZero", "Unique")
+
+
+class Cause(NamedTuple):
+    value: Value | None  # an input; None stands for a size that inference does not prove
+    axis: int | None = None  # None: its contents
+    is_rank: bool = False  # the input declares no shape at all
+
+
+class Causes:
+    def __init__(self, root: Scope) -> None:
+        self._all: list[Cause] = []
+        self._unproven = self._new(Cause(None))
+        self._of_label: dict[str, int] = {}
+        self._of_axis: dict[tuple[Value, int], int] = {}
+        self._of_sizes: dict[Value, int] = {}  # for the sizes that have no label
+        self._of_contents: dict[Value, int] = {}
+        self._trace(root)
+
+    def of(self, values: list[Value]) -> list[Cause]:
+        mask, found = 0, []
+        for value in values:
+            mask |= self._of_contents.get(value, 0)
+        while mask:
+            found.append(self._all[(mask & -mask).bit_length() - 1])
+            mask &= mask - 1
+        return found
+
+    def _new(self, cause: Cause) -> int:
+        self._all.append(cause)
+        return 1 << (len(self._all) - 1)
+
+    def _trace(self, scope: Scope) -> None:
+        for value in scope.inputs:
+            self._of_contents[value] = self._new(Cause(value))
+            if not scope.is_main:
+                self._of_sizes[value] = self._of_contents[value]
+            elif value.type.dims is None:
+                self._of_sizes[value] = self._new(Cause(value, is_rank=True))
+            for axis, size in enumerate(value.type.dims or () if scope.is_main else ()):
+                if size is None:
+                    self._of_axis[value, axis] = self._new(Cause(value, axis))
+                elif isinstance(size, str) and size not in self._of_label:
+                    self._of_label[size] = self._new(Cause(value, axis))
+        for node in scope.nodes():
+            for body in node.bodies:
+                self._trace(body)
+            if node.inputs or node.bodies:
+                self._pass_through(node)
+
+    def _size(self, value: Value, axis: int) -> int:
+        size = (value.type.dims or ())[axis] if axis < (value.rank or 0) else None
+        if isinstance(size, int):
+            return 0
+        if size in self._of_label:
+            return self._of_label[size]
+        return self._of_axis.get((value, axis)) or self._of_sizes.get(value) or self._unproven
+
+    def _sizes(self, value: Value) -> int:
+        if value.shape is None:
+            return self._of_sizes.get(value) or self._unproven
+        mask = 0
+        for axis, size in enumerate(value.shape):
+            if size is None:
+                mask |= self._size(value, axis)
+        return mask
+
+    def _pass_through(self, node: Node) -> None:
+        read = list(values_read(node))
+        contents = sizes = 0
+        for value in read:
+            contents |= self._of_contents.get(value, 0)
+            sizes |= self._sizes(value)
+        if node.op in ("Shape", "Size"):
+            contents = sizes
+        elif node.op in _SIZED_BY_CONTENTS:
+            sizes |= contents
+        for setting in node.inputs[FIRST_INPUT_READ.get(node.op, len(node.inputs)) :]:
+            sizes |= self._of_contents.get(setting, 0) if setting else 0
+        for output in node.outputs:
+            if output is None or output.known is not None or stored_tensor(output) is not None:
+                continue
+            entries = entries_of(output)
+            self._of_contents[output] = contents if entries is None else self._of_entries(entries)
+            kept = 0  # a size that keeps its label is not what the others depend on
+            for size in output.type.dims or ():
+                kept |= self._of_label.get(size, 0) if isinstance(size, str) else 0
+            self._of_sizes[output] = sizes & ~kept or sizes
+
+    def _of_entries(self, entries: Array) -> int:
+        mask = 0
+        for entry in entries.flat:
+            for value, axis in entry.origins if isinstance(entry, Unknown) else ():
+                mask |= self._of_contents.get(value, 0) if axis is None else self._size(value, axis)
+        return mask

@@ -1,0 +1,155 @@
+"""Open a model, from a file or from memory, without reading its weights."""
+
+from __future__ import annotations
+
+import contextlib
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+
+from google.protobuf.message import DecodeError
+from onnx import ModelProto, SparseTensorProto, TensorProto
+
+from padcli._io import wire
+from padcli._io.external import external_blob
+from padcli._io.file_type import HEAD, identify
+from padcli._io.limits import MOST_MESSAGE_BYTES
+from padcli._io.model_file import Model
+from padcli._io.proto_walk import model_tensors
+from padcli._io.strip_weights import holds_data, parse_skeleton
+from padcli._io.tensor_checks import check_tensor, tensor_label
+from padcli._io.text_formats import looks_like_text, parse_text
+from padcli._io.weights import LARGE, Source, Weights
+from padcli.errors import BadModelError, FileError, UsageError
+
+_MOST_TO_GUESS_FROM = 1 << 28
+
+
+@contextlib.contextmanager
+def naming(label: object) -> Iterator[None]:
+    """Say which file a complaint about a broken model is about."""
+    try:
+        yield
+    except BadModelError as error:
+        raise BadModelError(f"{label}: {error}") from None
+
+
+@contextlib.contextmanager
+def open_model(source: Path | ModelProto) -> Iterator[Model]:
+    """A message that is passed in is copied, never changed."""
+    weights = Weights()
+    try:
+        yield (
+            _from_file(source, weights)
+            if isinstance(source, Path)
+            else _from_message(source, weights)
+        )
+    finally:
+        weights.close()
+
+
+def _from_message(message: ModelProto, weights: Weights) -> Model:
+    if not message.HasField("graph"):
+        raise BadModelError("the model has no graph")
+    proto = ModelProto()
+    proto.CopyFrom(message)
+    _link_tensors(proto, weights, None, spill=True)
+    skeleton = proto.SerializeToString()
+    # Parsed anew, since a message never gives back the memory of the data cleared from it.
+    return Model(ModelProto.FromString(skeleton), weights, skeleton)
+
+
+def _from_file(path: Path, weights: Weights) -> Model:
+    _check_is_file(path)
+    source = weights.source(path)
+    head = source.read(0, min(HEAD, source.size))
+    if what := identify(head):
+        raise BadModelError(f"{path} is {what}")
+    with naming(path):
+        proto, is_binary = _parse(source, head, weights)
+        _link_tensors(proto, weights, path.parent, spill=not is_binary)
+    source.check_unchanged()
+    return Model(proto, weights, proto.SerializeToString(), path, is_binary)
+
+
+def _check_is_file(path: Path) -> None:
+    try:
+        mode = path.stat().st_mode
+    except FileNotFoundError:
+        what = "is a link to a file that does not exist" if path.is_symlink() else "does not exist"
+        raise FileError(f"{path} {what}") from None
+    except OSError as error:
+        raise FileError(f"cannot read {path}: {error.strerror}") from None
+    if stat.S_ISDIR(mode):
+        inside = sorted(path.glob("*.onnx"))
+        if not inside:
+            raise FileError(f"{path} is a folder that holds no .onnx file; name a model file")
+        raise FileError(f"{path} is a folder; name a model file, such as {inside[0]}")
+    if not stat.S_ISREG(mode):
+        raise FileError(f"{path} is a pipe or a device; save the model as a file first")
+
+
+def _parse(source: Source, head: bytes, weights: Weights) -> tuple[ModelProto, bool]:
+    """The model, and whether the file is binary."""
+    problem = "it is not an ONNX model: it has no graph"
+    try:
+        proto = parse_skeleton(source, weights)
+        if proto.HasField("graph"):
+            return proto, True
+    except (wire.FramingError, DecodeError) as error:
+        problem = "it is damaged, or not an ONNX model: protobuf cannot parse it"
+        if (
+            isinstance(error, wire.TruncatedError)
+            and error.wanted_end > source.size
+            and head[0] == 8
+        ):
+            problem = (
+                f"it is truncated: it has {source.size:,} bytes of at least "
+                f"{error.wanted_end:,}; download or copy it again"
+            )
+    weights.blobs.clear()
+    if looks_like_text(head) and source.size <= MOST_MESSAGE_BYTES:
+        proto = parse_text(source.read(0, source.size))
+        if proto.HasField("graph"):
+            return proto, False
+        problem = "it is text, but not an ONNX model: it has no graph"
+    elif source.size < _MOST_TO_GUESS_FROM and _is_lone_tensor(source):
+        problem = "it is a lone tensor, not a model; to verify with it, pass it to --inputs"
+    raise BadModelError(problem)
+
+
+def _is_lone_tensor(source: Source) -> bool:
+    try:
+        tensor = TensorProto.FromString(source.read(0, source.size))
+        check_tensor(tensor)
+    except (DecodeError, BadModelError):
+        return False
+    return holds_data(tensor)
+
+
+def _link_tensors(proto: ModelProto, weights: Weights, folder: Path | None, spill: bool) -> None:
+    """Check each tensor, and turn references to external data into stubs."""
+    for tensor, holder in model_tensors(proto):
+        blob = weights.blob(tensor)
+        is_sparse = isinstance(holder, SparseTensorProto)
+        if blob is None and tensor.data_location == TensorProto.EXTERNAL:
+            name = tensor_label(tensor, holder)
+            if folder is None:
+                raise UsageError(
+                    f"tensor {name} refers to external data, which a ModelProto cannot locate; "
+                    "pass the model's path"
+                )
+            blob = external_blob(tensor, name, folder, weights)
+            check_tensor(tensor, holder, blob)
+            tensor.ClearField("raw_data")
+            if blob.length >= LARGE and not is_sparse:
+                weights.attach(tensor, blob)
+            else:  # shape inference, here and in runtimes, must see pads, axes and shapes
+                tensor.raw_data = blob.source.read(blob.offset, blob.length)
+                tensor.ClearField("external_data")
+                tensor.ClearField("data_location")
+            continue
+        check_tensor(tensor, holder, blob)
+        if spill and not is_sparse and len(raw := tensor.raw_data) >= LARGE:
+            weights.attach(tensor, weights.spill([raw]))
+            tensor.ClearField("raw_data")

@@ -1,0 +1,1 @@
+"""The intermediate representation: Model, Graph, Node, Value and Fact."""

@@ -1,0 +1,80 @@
+"""Which values are constant, and what they hold."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from onnx import SparseTensorProto, TensorProto
+
+from padcli._io.tensors import from_array, sparse_to_array, to_array
+from padcli._io.weights import LARGE
+from padcli._ir.core import Value
+from padcli._ir.fact import UNKNOWN, ValueType, tensor_type
+from padcli._spec.dtypes import ELEMENT_TYPES, Array
+
+_SHORT_FORMS = {
+    "value_int": np.int64,
+    "value_ints": np.int64,
+    "value_float": np.float32,
+    "value_floats": np.float32,
+    "value_string": object,
+    "value_strings": object,
+}
+
+
+def stored_tensor(value: Value) -> TensorProto | SparseTensorProto | None:
+    """The tensor of a Constant node, or of an initializer that the caller cannot override."""
+    tensor = _tensor_of(value)
+    holder = tensor.values if isinstance(tensor, SparseTensorProto) else tensor
+    # An element type from a newer ONNX is carried along, but cannot be read.
+    return tensor if holder is not None and holder.data_type in ELEMENT_TYPES else None
+
+
+def _tensor_of(value: Value) -> TensorProto | SparseTensorProto | None:
+    node = value.producer
+    if node is None:
+        return None if value.is_input else value.initializer
+    if node.op != "Constant" or not node.standard_op or len(node.attributes) != 1:
+        return None
+    ((name, attribute),) = node.attributes.items()
+    if attribute.ref_attr_name:
+        return None
+    if name in _SHORT_FORMS:
+        return from_array(np.array(node.get(name), _SHORT_FORMS[name]))
+    if name == "sparse_value":
+        return attribute.sparse_tensor
+    return attribute.t if name == "value" else None
+
+
+def stored_type(tensor: TensorProto | SparseTensorProto | None) -> ValueType:
+    if tensor is None:
+        return UNKNOWN
+    holder = tensor if isinstance(tensor, TensorProto) else tensor.values
+    return tensor_type(holder.data_type, tuple(tensor.dims[:]))
+
+
+def is_constant(value: Value) -> bool:
+    return value.known is not None or stored_tensor(value) is not None
+
+
+def read_constant(value: Value | None, most_elements: int | None = None) -> Array | None:
+    """The contents, or None if the value is absent, not constant, or larger than asked for.
+
+    Do not write to the array: small ones are kept in `value.known`.
+    """
+    if value is None:
+        return None
+    if value.known is not None:
+        return value.known if most_elements is None or value.known.size <= most_elements else None
+    tensor = stored_tensor(value)
+    if tensor is None or (most_elements is not None and math.prod(tensor.dims[:]) > most_elements):
+        return None
+    weights = value.scope.graph.weights
+    if isinstance(tensor, TensorProto):
+        array = to_array(tensor, weights)
+    else:
+        array = sparse_to_array(tensor, weights)
+    if array.nbytes <= LARGE:
+        value.known = array
+    return array

@@ -1,0 +1,272 @@
+"""An index over ONNX's own messages: scopes, nodes and values.
+
+`index.index_model` builds it, `edit` changes it, and `commit.commit` writes it back. Until then
+the `input` and `output` fields of the messages are out of date: read the index.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from onnx import (
+    AttributeProto,
+    FunctionProto,
+    GraphProto,
+    ModelProto,
+    NodeProto,
+    SparseTensorProto,
+    TensorProto,
+    defs,
+)
+
+from padcli._io.utf8 import text
+from padcli._io.weights import Weights
+from padcli._ir.attributes import attribute_value
+from padcli._ir.fact import UNKNOWN, Shape, ValueType
+from padcli._spec.dtypes import Array
+from padcli._spec.schemas import schema_at
+
+FunctionId = tuple[str, str, str]  # domain, name, overload
+
+
+class Value:
+    """One name in one scope. Two values with the same name may be different things."""
+
+    __slots__ = (
+        "initializer",
+        "is_annotated",
+        "is_input",
+        "is_stale",
+        "known",
+        "name",
+        "output_count",
+        "producer",
+        "readers",
+        "scope",
+        "type",
+    )
+
+    def __init__(self, name: str, scope: Scope, producer: Node | None = None) -> None:
+        self.name = name
+        self.scope = scope
+        self.producer = producer
+        self.initializer: TensorProto | SparseTensorProto | None = None
+        self.is_input = False  # the caller supplies it, or may override its initializer
+        self.readers: dict[Node, None] = {}  # an ordered set, with nodes of nested bodies too
+        self.output_count = 0
+        self.is_annotated = False  # a quantization annotation names it
+        self.is_stale = False  # its declared type is no longer right, and goes on commit
+        self.type: ValueType = UNKNOWN  # filled by `shapes`
+        self.known: Array | None = None  # its contents, once read or worked out
+
+    @property
+    def is_output(self) -> bool:
+        return self.output_count > 0
+
+    @property
+    def keeps_name(self) -> bool:
+        """Whether something other than a node refers to it."""
+        return self.output_count > 0 or self.is_annotated
+
+    @property
+    def is_used(self) -> bool:
+        return bool(self.readers) or self.keeps_name
+
+    @property
+    def element(self) -> int:
+        return self.type.element
+
+    @property
+    def shape(self) -> Shape | None:
+        return self.type.shape
+
+    @property
+    def rank(self) -> int | None:
+        return None if self.type.shape is None else len(self.type.shape)
+
+    def __repr__(self) -> str:
+        return f"Value({self.name!r})"
+
+
+class Node:
+    __slots__ = (
+        "attributes",
+        "bodies",
+        "domain",
+        "inputs",
+        "is_alive",
+        "is_rewired",
+        "next",
+        "op",
+        "opset",
+        "outputs",
+        "previous",
+        "proto",
+        "scope",
+    )
+
+    def __init__(self, proto: NodeProto, scope: Scope) -> None:
+        self.proto = proto
+        self.scope = scope
+        op, domain, attributes = proto.op_type, proto.domain, proto.attribute
+        self.op = op if type(op) is str else text(op)
+        self.domain = "" if domain in ("", "ai.onnx") else text(domain)
+        # The opset of its domain that the node is written in. It moves during a conversion.
+        self.opset = scope.opsets.get(self.domain, 0)
+        self.attributes: dict[str, AttributeProto] = {a.name: a for a in attributes[:]}
+        self.inputs: list[Value | None] = []  # None is an absent optional slot
+        self.outputs: list[Value | None] = []
+        self.bodies: tuple[Scope, ...] = ()
+        self.is_alive = True
+        self.is_rewired = False
+        self.previous: Node | None = None
+        self.next: Node | None = None
+
+    @property
+    def function_id(self) -> FunctionId:
+        return self.domain, self.op, text(self.proto.overload)
+
+    @property
+    def callee(self) -> Scope | None:
+        """The local function that this node calls."""
+        functions = self.scope.graph.functions
+        return functions.get(self.function_id) if functions else None
+
+    @property
+    def standard_op(self) -> str:
+        """The operator, if it is one of the default domain; else the empty string."""
+        return "" if self.domain or self.callee else self.op
+
+    @property
+    def schema(self) -> defs.OpSchema | None:
+        return None if self.callee else schema_at(self.domain, self.op, self.opset)
+
+    @property
+    def has_reference(self) -> bool:
+        return any(attribute.ref_attr_name for attribute in self.attributes.values())
+
+    @property
+    def output(self) -> Value:
+        """The first output, of an operator that must have one."""
+        first = self.outputs[0]
+        assert first is not None
+        return first
+
+    def input(self, index: int) -> Value | None:
+        return self.inputs[index] if index < len(self.inputs) else None
+
+    def operand(self, index: int) -> Value:
+        """An input that the operator requires. `checks` has seen to it that it is there."""
+        value = self.inputs[index]
+        assert value is not None
+        return value
+
+    def get(self, name: str, default: Any = None) -> Any:
+        """An attribute's value. Raises UnboundAttributeError for an attribute reference."""
+        attribute = self.attributes.get(name)
+        return default if attribute is None else attribute_value(attribute)
+
+    @property
+    def label(self) -> str:
+        """How messages name the node: its name or its first output, after the path to it."""
+        first = next((value.name for value in self.outputs if value), "unnamed")
+        name = text(self.proto.name) or first
+        return f"{self.scope.path} > {name}" if self.scope.path else name
+
+    def __repr__(self) -> str:
+        return f"Node({self.op} {self.label!r})"
+
+
+class Scope:
+    """The main graph, a body of a node, or a local function."""
+
+    def __init__(
+        self,
+        proto: GraphProto | FunctionProto,
+        graph: Graph,
+        opsets: dict[str, int],
+        owner: Node | None = None,
+        attribute: str = "",
+    ) -> None:
+        self.proto = proto
+        self.graph = graph
+        self.opsets = opsets  # as imported when indexed, with "" for "ai.onnx"
+        self.owner = owner
+        self.attribute = attribute  # of the owner, such as "then_branch"
+        self.parent: Scope | None = owner.scope if owner else None
+        self.root: Scope = self.parent.root if self.parent else self
+        self.values: dict[str, Value] = {}
+        self.inputs: list[Value] = []  # without the initializers that IR 3 lists as inputs
+        self.outputs: list[Value] = []
+        self.first: Node | None = None
+        self.last: Node | None = None
+        self.is_edited = False
+
+    @property
+    def is_main(self) -> bool:
+        return self is self.graph.main
+
+    @property
+    def in_function(self) -> bool:
+        return isinstance(self.root.proto, FunctionProto)
+
+    @property
+    def path(self) -> str:
+        if self.owner:
+            return f"{self.owner.label}.{self.attribute}"
+        return f"function {text(self.proto.name)}" if self.in_function else ""
+
+    def lookup(self, name: str) -> Value | None:
+        scope: Scope | None = self
+        while scope is not None:
+            if name in scope.values:
+                return scope.values[name]
+            scope = scope.parent
+        return None
+
+    def nodes(self) -> Iterator[Node]:
+        """Live nodes in running order. Edits are safe meanwhile; later insertions are seen."""
+        node = self.first
+        while node is not None:
+            if node.is_alive:
+                yield node
+            node = node.next
+
+    def all_nodes(self) -> Iterator[Node]:
+        """As `nodes`, with the nodes of each body after their owner."""
+        for node in self.nodes():
+            yield node
+            for body in node.bodies:
+                yield from body.all_nodes()
+
+
+class Graph:
+    """The whole model."""
+
+    main: Scope
+
+    def __init__(self, proto: ModelProto, weights: Weights) -> None:
+        self.proto = proto
+        self.weights = weights
+        self.functions: dict[FunctionId, Scope] = {}
+        self.names: set[str] = set()  # every value name anywhere in the model
+        self.name_counts: dict[str, int] = {}
+        self.inferred: dict[object, tuple[ValueType, ...]] = {}  # the memo of `shapes`
+
+    @property
+    def roots(self) -> list[Scope]:
+        return [self.main, *self.functions.values()]
+
+    def all_nodes(self) -> Iterator[Node]:
+        for root in self.roots:
+            yield from root.all_nodes()
+
+    def new_name(self, stem: str) -> str:
+        """A value name that nothing in the model has."""
+        name = stem
+        while name in self.names or not name:
+            self.name_counts[stem] = count = self.name_counts.get(stem, 0) + 1
+            name = f"{stem}_{count}"
+        self.names.add(name)
+        return name

@@ -1,0 +1,160 @@
+"""Refuse a graph that no transformation could work on, and check what one made."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from onnx import AttributeProto, ModelProto, checker, defs
+
+from padcli._io.limits import MOST_CALL_DEPTH, MOST_EXPANDED_NODES
+from padcli._io.load import naming
+from padcli._io.model_file import Model
+from padcli._io.proto_walk import bodies_of, nodes_in
+from padcli._io.utf8 import text
+from padcli._ir.core import Graph, Node, Scope
+from padcli._ir.from_proto import called_function, index_model
+from padcli.errors import BadModelError
+
+_SINGLE = defs.OpSchema.FormalParameterOption.Single
+_VARIADIC = defs.OpSchema.FormalParameterOption.Variadic
+
+
+def checked_graph(model: Model) -> Graph:
+    proto = model.proto
+    with naming(model.label):
+        if not proto.opset_import:
+            if proto.ir_version >= 3:
+                raise BadModelError("it imports no opset; the file may be truncated")
+            proto.opset_import.add(version=1)  # what IR 1 and 2 implied
+            proto.ir_version = 3
+        graph = index_model(proto, model.weights)
+        _check_nodes(graph)
+        if graph.functions:
+            measured: dict[Scope, tuple[int, int] | None] = {}
+            for root in graph.roots:
+                _expansion(root, measured, 0)
+    return graph
+
+
+def _check_nodes(graph: Graph) -> None:
+    sound: set[object] = set()
+    for node in graph.all_nodes():
+        inputs, outputs, attributes = node.inputs, node.outputs, node.attributes
+        form = (
+            node.domain,
+            node.op,
+            node.opset,
+            tuple(map(bool, inputs)) if None in inputs else len(inputs),
+            tuple(map(bool, outputs)) if None in outputs else len(outputs),
+            len(node.proto.attribute) if attributes else 0,
+            *[
+                (name, a.type, a.ref_attr_name and node.scope.root)
+                for name, a in attributes.items()
+            ],
+        )
+        if form not in sound:
+            if problem := form_problem(node):
+                raise BadModelError(f"{node.op} node {node.label} {problem}")
+            sound.add(form)
+        if node.bodies and (problem := _body_problem(node)):
+            raise BadModelError(f"{node.op} node {node.label} {problem}")
+
+
+def form_problem(node: Node) -> str | None:
+    if not node.op:
+        return "has no operator"
+    if len(node.attributes) < len(node.proto.attribute):
+        return "has an attribute twice"
+    if not all(isinstance(name, str) for name in node.attributes):
+        return "has an attribute whose name is not UTF-8"
+    if node.has_reference and not node.scope.in_function:
+        return "has an attribute reference, but is not in a function"
+    if node.standard_op and node.opset <= 0:
+        return "needs the default domain, which the model does not import"
+    if callee := node.callee:
+        fits = len(node.inputs) <= len(callee.inputs) and len(node.outputs) <= len(callee.outputs)
+        return None if fits else "has more inputs or outputs than its function"
+    schema = node.schema
+    if schema is None or node.opset > _newest_known(node.domain):
+        return None
+    for kind, given, formals in (
+        ("input", node.inputs, schema.inputs),
+        ("output", node.outputs, schema.outputs),
+    ):
+        if any(given[len(formals) :]) and not (formals and formals[-1].option == _VARIADIC):
+            return (
+                f"has {len(given)} {kind}s, but takes at most {len(formals)} at opset {node.opset}"
+            )
+        for index, formal in enumerate(formals):
+            needed = formal.option == _SINGLE or (formal.option == _VARIADIC and formal.min_arity)
+            absent = index >= len(given) or (formal.option == _SINGLE and given[index] is None)
+            if needed and absent:
+                return f"lacks its {kind} {formal.name}"
+    for name, formal_attribute in schema.attributes.items():
+        attribute = node.attributes.get(name)
+        if attribute is None and formal_attribute.required:
+            return f"lacks its attribute {name}"
+        wanted = str(formal_attribute.type).rpartition(".")[2]
+        if attribute is not None and AttributeProto.AttributeType.Name(attribute.type) != wanted:
+            return f"has an attribute {name} that is not of type {wanted.lower()}"
+    return None
+
+
+def _newest_known(domain: str) -> int:
+    return int(defs.C.schema_version_map().get(domain, (0, 0))[1])
+
+
+def _body_problem(node: Node) -> str | None:
+    spare_outputs = {"If": 0, "Scan": 0, "SequenceMap": 0, "Loop": 1}.get(node.standard_op)
+    for body in node.bodies if spare_outputs is not None else ():
+        if len(body.outputs) < len(node.outputs) + (spare_outputs or 0):
+            return f"has more outputs than its {body.attribute} gives"
+    return None
+
+
+def _expansion(
+    scope: Scope, measured: dict[Scope, tuple[int, int] | None], depth: int
+) -> tuple[int, int]:
+    """The nodes of a scope with every call written out, and how deep it nests."""
+    if scope in measured and measured[scope] is None:
+        raise BadModelError(f"function {text(scope.proto.name)} calls itself, which ONNX forbids")
+    if scope not in measured and depth <= MOST_CALL_DEPTH:
+        measured[scope] = None
+        count = height = 0
+        for node in scope.nodes():
+            inner = [*node.bodies, *filter(None, [node.callee])]
+            sizes = [_expansion(each, measured, depth + 1) for each in inner]
+            count += 1 + sum(size for size, _ in sizes)
+            height = max([height, *(below + 1 for _, below in sizes)])
+        for callee in _called_by_defaults(scope):
+            size, below = _expansion(callee, measured, depth + 1)
+            count, height = count + size, max(height, below + 1)
+        measured[scope] = count, height
+    count, height = measured.get(scope) or (0, 0)
+    if depth + height > MOST_CALL_DEPTH:
+        raise BadModelError(f"its functions nest past the limit of {MOST_CALL_DEPTH} levels")
+    if count > MOST_EXPANDED_NODES:
+        raise BadModelError(f"its functions expand past the limit of {MOST_EXPANDED_NODES:,} nodes")
+    return count, height
+
+
+def _called_by_defaults(scope: Scope) -> Iterator[Scope]:
+    """A graph in a function's default attribute is not in the index, but may call functions."""
+    for default in getattr(scope.proto, "attribute_proto", ()):
+        for node in (node for body in bodies_of(default) for node in nodes_in(body)):
+            if callee := scope.graph.functions.get(called_function(node)):
+                yield callee
+
+
+def new_checker_error(model: Model) -> str | None:
+    """What onnx's checker finds in the edited model, unless it faulted the original too."""
+    error = _checker_error(model.proto)
+    return error if error and not _checker_error(ModelProto.FromString(model.as_loaded)) else None
+
+
+def _checker_error(proto: ModelProto) -> str | None:
+    try:
+        checker.check_model(proto)  # it skips stubs, whose locations start with "#"
+    except (checker.ValidationError, ValueError, RuntimeError) as error:
+        return " ".join(str(error).split())
+    return None

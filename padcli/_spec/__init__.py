@@ -1,0 +1,1 @@
+"""ONNX as data: element types, operator versions, schemas and operator traits."""
