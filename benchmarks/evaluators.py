@@ -22,7 +22,7 @@ import onnxruntime
 from onnx import NodeProto, helper
 
 from padcli import ops
-from padcli._spec.dtypes import Array, dtype_of, element_named, element_of, pack
+from padcli._spec.dtypes import Array, data_type_named, data_type_of, numpy_dtype, pack
 
 OPSET, IR_VERSION = 21, 10
 NARROW_TYPES = ("float16", "bfloat16", "float8e4m3fn", "int4")
@@ -39,13 +39,13 @@ class Job(NamedTuple):
 
 
 def cast_job(data: Array, target: str) -> Job:
-    code = element_named(target).code
+    code = data_type_named(target).code
     return Job(
-        f"Cast {element_of(data.dtype).name} to {target}",
+        f"Cast {data_type_of(data.dtype).name} to {target}",
         data,
         helper.make_node("Cast", ["x"], ["y"], to=code),
         lambda: ops.cast(data, code),
-        lambda: data.astype(dtype_of(code)),
+        lambda: data.astype(numpy_dtype(code)),
     )
 
 
@@ -75,8 +75,8 @@ def jobs(elements: int) -> Iterator[Job]:
 
 def runtime_call(job: Job, result: Array, arena: bool) -> Callable[[], Any]:
     """A call that only runs the node: the session and its input are made beforehand."""
-    source, target = element_of(job.data.dtype).code, element_of(result.dtype).code
-    pads = helper.make_tensor("pads", element_named("int64").code, [6], [0, BORDER, BORDER] * 2)
+    source, target = data_type_of(job.data.dtype).code, data_type_of(result.dtype).code
+    pads = helper.make_tensor("pads", data_type_named("int64").code, [6], [0, BORDER, BORDER] * 2)
     graph = helper.make_graph(
         [job.node],
         "benchmark",

@@ -1,4 +1,4 @@
-"""The rules of docs/architecture.md."""
+"""The import rules of docs/architecture.md."""
 
 import ast
 import runpy
@@ -8,15 +8,31 @@ import pytest
 
 from tests.support import ROOT, SAMPLES
 
-LAYERS = [
-    {"_cli"},
-    {"_api"},
-    {"_pipeline"},
-    {"_fold", "_convert", "_verify"},
-    {"_model", "ops"},
-    {"_elements", "options", "errors", "reports", "_defaults", "_progress", "_version"},
-]
-SOURCES = sorted(p for p in (ROOT / "padcli").rglob("*.py") if not p.match("padcli/__*__.py"))
+SHARED = {"errors", "options", "reports", "_defaults", "_progress", "_version"}
+IR = {"_spec", "_io", "_ir"}
+ANALYSIS = {*IR, "ops", "_analysis"}
+REWRITE = {*ANALYSIS, "_rewrite", "_targets"}
+PASSES = {*REWRITE, "_runtimes", "_fold", "_legalize", "_convert", "_verify"}
+MAY_IMPORT = {
+    **{name: set() for name in SHARED},
+    "_spec": set(),
+    "ops": {"_spec"},
+    "_io": {"_spec"},
+    "_ir": IR,
+    "_analysis": ANALYSIS,
+    "_rewrite": ANALYSIS,
+    "_targets": {"_ir", "_spec"},
+    "_runtimes": {"_io", "_spec"},
+    "_fold": REWRITE,
+    "_convert": REWRITE,
+    "_legalize": REWRITE,
+    "_verify": {*ANALYSIS, "_runtimes"},
+    "_pipeline": PASSES,
+    "_api": {*PASSES, "_pipeline"},
+    "_cli": {*PASSES, "_pipeline"},
+}
+PACKAGE = ROOT / "padcli"
+SOURCES = sorted(p for p in PACKAGE.rglob("*.py") if not p.match("padcli/__*__.py"))
 
 
 def imported(path):
@@ -24,15 +40,19 @@ def imported(path):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{path} has a relative import"
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
-def test_imports_run_one_way():
-    depth = {name: index for index, layer in enumerate(LAYERS) for name in layer}
+def layer_of(path):
+    return path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+
+
+def test_each_layer_imports_only_what_it_may():
     for path in SOURCES:
-        own = path.relative_to(ROOT / "padcli").parts[0].removesuffix(".py")
-        for other in {n.split(".")[1] for n in imported(path) if n.startswith("padcli.")} - {own}:
-            assert depth[other] > depth[own] or depth[other] == len(LAYERS) - 1, (path, other)
+        own = layer_of(path)
+        used = {name.split(".")[1] for name in imported(path) if name.startswith("padcli.")}
+        assert used <= {own, *SHARED, *MAY_IMPORT[own]}, path
 
 
 def test_the_independent_checks_make_no_result():

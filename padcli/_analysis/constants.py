@@ -21,25 +21,25 @@ from padcli._defaults import DEFAULT_MAX_GROWTH
 from padcli._ir.constants import read_constant
 from padcli._ir.core import Node, Value
 from padcli._ir.fact import tensor_type
-from padcli._spec.dtypes import Array, element_of
+from padcli._spec.dtypes import Array, data_type_of
 from padcli._spec.schemas import schema_at
 
 SMALL = 1024  # elements; larger values are computed only when a fold needs them
 _SMALL_BYTES = 16 * SMALL
 _READS_SHAPE = {"Shape": follow_shape, "Size": follow_size}
-DEDUCIBLE = frozenset({*EVALUATORS, *RULES, *_READS_SHAPE})
+PROPAGATED_OPS = frozenset({*EVALUATORS, *RULES, *_READS_SHAPE})
 
 
 def deduce(node: Node) -> None:
-    """Set `known`, or a better type, on outputs that small constants and proven shapes decide.
+    """Improve the facts of outputs that small constants and proven shapes decide.
 
     Pass it as `then` to `infer_scope`. An invalid node or an undefined result stays unknown.
     """
-    if node.op in DEDUCIBLE and is_plain(node):
-        deduce_within(node, DEFAULT_MAX_GROWTH)
+    if node.op in PROPAGATED_OPS and is_well_formed(node):
+        propagate_within(node, DEFAULT_MAX_GROWTH)
 
 
-def is_plain(node: Node) -> bool:
+def is_well_formed(node: Node) -> bool:
     """Whether the node is a standard operator, with only its own attributes and no references."""
     if not node.standard_op or not node.inputs or not node.outputs or node.outputs[0] is None:
         return False
@@ -59,7 +59,7 @@ def _attribute_kinds(op: str, opset: int) -> dict[str, int]:
     return {name: formal.type.value for name, formal in formals.items()}
 
 
-def deduce_within(node: Node, max_growth: int) -> None:
+def propagate_within(node: Node, max_growth: int) -> None:
     """`deduce` for a plain node of a DEDUCIBLE operator."""
     op = node.op
     if op in _READS_SHAPE:
@@ -82,7 +82,7 @@ def deduce_within(node: Node, max_growth: int) -> None:
 def small_constant(value: Value | None) -> Array | None:
     if value is None:
         return None
-    if value.known is None:
+    if value.const_value is None:
         producer = value.producer
         if producer is not None and producer.op != "Constant":
             return None
@@ -114,9 +114,9 @@ def _evaluate_small(node: Node, arrays: list[Array | None], max_growth: int) -> 
         raise TooLargeError(room)
     for value, result in zip(node.outputs, results, strict=True):
         if value is not None:
-            set_known(value, result)
+            set_const_value(value, result)
 
 
-def set_known(value: Value, array: Array) -> None:
-    value.known = array
-    value.type = tensor_type(element_of(array.dtype).code, array.shape)
+def set_const_value(value: Value, array: Array) -> None:
+    value.const_value = array
+    value.fact = tensor_type(data_type_of(array.dtype).code, array.shape)

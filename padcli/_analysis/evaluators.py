@@ -15,12 +15,12 @@ from padcli._analysis.kernels.rearrange import REARRANGERS, constant_of_shape
 from padcli._io.tensors import to_array
 from padcli._ir.constants import stored_tensor
 from padcli._ir.core import Node, Value
-from padcli._spec.dtypes import ELEMENT_TYPES, Array, element_of, stored_size
+from padcli._spec.dtypes import DATA_TYPES, Array, data_type_of, stored_size
 from padcli.errors import InvalidOperationError, UndefinedResultError
 from padcli.ops._cast import resolve_type
 
 EVALUATION_ERRORS = (InvalidOperationError, UndefinedResultError, TooLargeError)
-_NEWER_TYPES = frozenset(TensorProto.DataType.values()) - {0, *ELEMENT_TYPES}
+_NEWER_TYPES = frozenset(TensorProto.DataType.values()) - {0, *DATA_TYPES}
 
 
 def pad_arguments(call: Call) -> tuple[Any, Any, Any]:
@@ -48,7 +48,7 @@ def _center_crop_pad(call: Call) -> Array:
 
 def _convert(convert: Callable[..., Array], call: Call) -> Array:
     data, target = call.operand(0), resolve_type(call.attributes["to"])
-    check_room(data.shape, target.bits, call.most_bytes)
+    check_room(data.shape, target.bits, call.max_bytes)
     return convert(
         data,
         target,
@@ -76,29 +76,29 @@ def operands_of(node: Node) -> Sequence[Value | None]:
     return node.inputs[:1] if node.op == "CastLike" else node.inputs
 
 
-def make_call(node: Node, arrays: Sequence[Array | None], most_bytes: int) -> Call:
+def make_call(node: Node, arrays: Sequence[Array | None], max_bytes: int) -> Call:
     attributes = {name: node.get(name) for name in node.attributes}
     if node.op == "CastLike":
-        if node.operand(1).element not in ELEMENT_TYPES:
+        if node.operand(1).dtype not in DATA_TYPES:
             raise UndefinedResultError("the type to convert to is unknown")
-        attributes["to"] = node.operand(1).element
+        attributes["to"] = node.operand(1).dtype
     elif isinstance(tensor := attributes.get("value"), TensorProto):
-        if tensor.data_type not in ELEMENT_TYPES:
+        if tensor.data_type not in DATA_TYPES:
             raise UndefinedResultError("its element type is newer than padcli")
-        attributes["value"] = to_array(tensor, node.scope.graph.weights)
+        attributes["value"] = to_array(tensor, node.graph.model.weights)
     elif isinstance(to := attributes.get("to"), int) and to in _NEWER_TYPES:
         raise UndefinedResultError("its element type is newer than padcli")
-    return Call(arrays, attributes, node.opset, most_bytes, len(node.outputs))
+    return Call(arrays, attributes, node.opset, max_bytes, len(node.outputs))
 
 
-def evaluate(node: Node, arrays: Sequence[Array | None], most_bytes: int) -> list[Array]:
+def evaluate(node: Node, arrays: Sequence[Array | None], max_bytes: int) -> list[Array]:
     """One array per output. Raises one of EVALUATION_ERRORS."""
-    found = EVALUATORS[node.op](make_call(node, arrays, most_bytes))
+    found = EVALUATORS[node.op](make_call(node, arrays, max_bytes))
     results = found if isinstance(found, list) else [found]
     if len(results) != len(node.outputs):
         raise InvalidOperationError(f"it has {len(node.outputs)} outputs")
     # Only now are the lengths of strings known. Until here they were shared, not copied.
-    if results[0].dtype == object and (size := sum(map(array_bytes, results))) > most_bytes:
+    if results[0].dtype == object and (size := sum(map(array_bytes, results))) > max_bytes:
         raise TooLargeError(size)
     return results
 
@@ -107,13 +107,13 @@ def array_bytes(array: Array) -> int:
     """About what the elements take in a file."""
     if array.dtype == object:
         return sum(len(item) + 2 for item in array.flat)
-    return (array.size * element_of(array.dtype).bits + 7) // 8
+    return (array.size * data_type_of(array.dtype).bits + 7) // 8
 
 
 def tensor_bytes(tensor: TensorProto | SparseTensorProto) -> int:
     if isinstance(tensor, SparseTensorProto):
         parts = (tensor.values, tensor.indices)
-        return sum(tensor_bytes(part) for part in parts if part.data_type in ELEMENT_TYPES)
+        return sum(tensor_bytes(part) for part in parts if part.data_type in DATA_TYPES)
     if tensor.data_type == TensorProto.STRING:
         return sum(len(item) + 2 for item in tensor.string_data)
     return stored_size(tensor.data_type, math.prod(tensor.dims))
@@ -121,7 +121,7 @@ def tensor_bytes(tensor: TensorProto | SparseTensorProto) -> int:
 
 def held_bytes(value: Value) -> int:
     """What a constant takes in a file, or would if it were stored."""
-    if value.known is not None:
-        return array_bytes(value.known)
+    if value.const_value is not None:
+        return array_bytes(value.const_value)
     tensor = stored_tensor(value)
     return 0 if tensor is None else tensor_bytes(tensor)

@@ -13,7 +13,7 @@ import numpy as np
 from onnx import AttributeProto
 
 from padcli._ir.core import Node
-from padcli._ir.fact import ValueType, tensor_type, without_shapes
+from padcli._ir.fact import Fact, tensor_type, without_shapes
 from padcli._spec.dtypes import Array
 
 Contents = Mapping[int, Array]
@@ -47,7 +47,7 @@ _SHAPE_INPUT = {
     "ConstantOfShape": 0,
     "Resize": 3,
 }
-_MOST_AXES = 256
+_MAX_AXES = 256
 # onnx reads the first element of these inputs, and may divide by it.
 _POSITIVE_INPUT = {"OneHot": 1, "STFT": 1, "SplitToSequence": 1}
 _LARGEST_INDICES = (2**31 - 1, 2**63 - 1)
@@ -79,13 +79,13 @@ def is_safe_to_ask(node: Node, contents: Contents) -> bool:
     if op in ("GRU", "LSTM", "RNN"):
         return rank in (None, 3)
     if op in _SHAPE_INPUT and (sizes_input := node.input(_SHAPE_INPUT[op])):
-        return all((size or 0) <= _MOST_AXES for size in sizes_input.shape or ())
+        return all((size or 0) <= _MAX_AXES for size in sizes_input.shape or ())
     if (array := contents.get(_POSITIVE_INPUT.get(op, -1))) is not None:
         return array.size > 0 and bool((array > 0).all())
     return True
 
 
-def believed(node: Node, contents: Contents, found: ValueType) -> ValueType:
+def drop_unreliable_dims(node: Node, contents: Contents, found: Fact) -> Fact:
     """What remains of an output's inferred type once the doubtful sizes are struck out."""
     doubt = _DOUBTS.get(node.op)
     return doubt(node, contents, found) if doubt and not node.domain else found
@@ -101,18 +101,18 @@ def _has_even_ellipses(node: Node) -> bool:
     return len(spans) <= 1 and min(spans, default=0) >= 0
 
 
-def _forget(found: ValueType, is_doubtful: Callable[[int], bool]) -> ValueType:
+def _forget(found: Fact, is_doubtful: Callable[[int], bool]) -> Fact:
     if found.dims is None:
         return found
     dims = tuple(None if is_doubtful(axis) else size for axis, size in enumerate(found.dims))
-    return tensor_type(found.element, dims)
+    return tensor_type(found.dtype, dims)
 
 
-def _window(node: Node, contents: Contents, found: ValueType) -> ValueType:
+def _window(node: Node, contents: Contents, found: Fact) -> Fact:
     data = node.operand(0)
     # ConvTranspose's rule may drop axes.
     if found.shape is None or data.shape is None or len(found.shape) != len(data.shape):
-        return tensor_type(found.element, None if data.rank is None else (None,) * data.rank)
+        return tensor_type(found.dtype, None if data.rank is None else (None,) * data.rank)
     count = len(found.shape) - 2
     pads, steps = node.get("pads") or [0] * 2 * count, node.get("dilations") or [1] * count
     # With auto_pad, ONNX Runtime ignores other padding and the reach of a dilated kernel.
@@ -127,7 +127,7 @@ def _window(node: Node, contents: Contents, found: ValueType) -> ValueType:
     return _forget(found, lambda axis: axis >= 2 and any(is_short[axis - 2 : axis - 1]))
 
 
-def _resize(node: Node, contents: Contents, found: ValueType) -> ValueType:
+def _resize(node: Node, contents: Contents, found: Fact) -> Fact:
     if node.get("keep_aspect_ratio_policy", "stretch") != "stretch":
         return _forget(found, lambda axis: True)
     is_old = node.op == "Upsample" or node.opset < 11
@@ -151,7 +151,7 @@ def _resize(node: Node, contents: Contents, found: ValueType) -> ValueType:
     return _forget(found, depends_on_precision)
 
 
-def _range(node: Node, contents: Contents, found: ValueType) -> ValueType:
+def _range(node: Node, contents: Contents, found: Fact) -> Fact:
     """onnx counts the elements in the inputs' own type, and ONNX Runtime in doubles."""
     for array in contents.values():
         digits = np.finfo(array.dtype).nmant if array.dtype.kind == "f" else 8 * array.itemsize - 2
@@ -160,7 +160,7 @@ def _range(node: Node, contents: Contents, found: ValueType) -> ValueType:
     return found
 
 
-def _slice(node: Node, contents: Contents, found: ValueType) -> ValueType:
+def _slice(node: Node, contents: Contents, found: Fact) -> Fact:
     """To ONNX Runtime, a backward slice to the largest index runs to the front."""
     ends, steps = (np.ravel(contents.get(index, ())).tolist() for index in (2, 4))
     if any(step < 0 and end in _LARGEST_INDICES for end, step in zip(ends, steps, strict=False)):
@@ -168,13 +168,13 @@ def _slice(node: Node, contents: Contents, found: ValueType) -> ValueType:
     return found
 
 
-def _squeeze(node: Node, contents: Contents, found: ValueType) -> ValueType:
+def _squeeze(node: Node, contents: Contents, found: Fact) -> Fact:
     """To ONNX Runtime, an empty list of axes means all of size 1."""
     axes = contents.get(1) if node.opset >= 13 else node.get("axes")
     return without_shapes(found) if axes is not None and not np.size(axes) else found
 
 
-def _prelu(node: Node, contents: Contents, found: ValueType) -> ValueType:
+def _prelu(node: Node, contents: Contents, found: Fact) -> Fact:
     """ONNX Runtime also broadcasts the data to the slope."""
     data, slope = node.operand(0).shape, node.operand(1).shape
     if data is None or slope is None or node.opset < 7:
@@ -184,37 +184,37 @@ def _prelu(node: Node, contents: Contents, found: ValueType) -> ValueType:
     return without_shapes(found) if grows else found
 
 
-def _non_zero(node: Node, contents: Contents, found: ValueType) -> ValueType:
+def _non_zero(node: Node, contents: Contents, found: Fact) -> Fact:
     return found if node.operand(0).rank else _forget(found, lambda axis: True)
 
 
-def _split_to_sequence(node: Node, contents: Contents, found: ValueType) -> ValueType:
+def _split_to_sequence(node: Node, contents: Contents, found: Fact) -> Fact:
     """With `split`, the specification ignores `keepdims` and ONNX Runtime does not."""
     return without_shapes(found) if node.input(1) and not node.get("keepdims", 1) else found
 
 
-def _attention(node: Node, contents: Contents, found: ValueType) -> ValueType:
+def _attention(node: Node, contents: Contents, found: Fact) -> Fact:
     """The rule takes an unknown length for 0 when it adds lengths up."""
     is_static = all(v.shape is not None and None not in v.shape for v in node.inputs if v)
     return found if is_static else _forget(found, lambda axis: axis >= 2 and len(node.outputs) > 1)
 
 
-def _einsum(node: Node, contents: Contents, found: ValueType) -> ValueType:
+def _einsum(node: Node, contents: Contents, found: Fact) -> Fact:
     """Some releases do not broadcast a size of 1 against a later input."""
     return _forget(found, lambda axis: len(node.inputs) > 1 and (found.shape or ())[axis] == 1)
 
 
-def _reduction(node: Node, contents: Contents, found: ValueType) -> ValueType:
+def _reduction(node: Node, contents: Contents, found: Fact) -> Fact:
     """Some releases of ONNX Runtime pass an empty tensor through unreduced."""
     return without_shapes(found) if 0 in (node.operand(0).shape or ()) else found
 
 
-def _stft(node: Node, contents: Contents, found: ValueType) -> ValueType:
+def _stft(node: Node, contents: Contents, found: Fact) -> Fact:
     """Some releases have the wrong default for `onesided`."""
     return _forget(found, lambda axis: axis == 2 and "onesided" not in node.attributes)
 
 
-_DOUBTS: dict[str, Callable[[Node, Contents, ValueType], ValueType]] = {
+_DOUBTS: dict[str, Callable[[Node, Contents, Fact], Fact]] = {
     **dict.fromkeys((*_CONVOLUTIONS, *_POOLS), _window),
     **dict.fromkeys(("ArgMax", "ArgMin", *REDUCTIONS), _reduction),
     "Attention": _attention,

@@ -21,16 +21,16 @@ Dim = int | str | None
 def refine_shape(node: Node) -> None:
     """Fill in sizes of the output that inference left open. May raise an evaluation error."""
     output = node.output
-    if not output.element or (output.shape is not None and None not in output.shape):
+    if not output.dtype or (output.shape is not None and None not in output.shape):
         return
     dims = RULES[node.op](node)
     if dims is None or any(isinstance(size, int) and not 0 <= size < 2**63 for size in dims):
         return
-    old = output.type.dims
+    old = output.fact.dims
     if old is not None and len(old) == len(dims):
         pairs = zip(dims, old, strict=True)
         dims = [was if new is None or isinstance(was, int) else new for new, was in pairs]
-    output.type = tensor_type(output.element, tuple(dims))
+    output.fact = tensor_type(output.dtype, tuple(dims))
 
 
 def _dim(entry: Any) -> Dim:
@@ -38,7 +38,7 @@ def _dim(entry: Any) -> Dim:
     if not isinstance(entry, Unknown):
         return entry if isinstance(entry, int) else None
     value, axis = entry.origins[0]
-    dims = value.type.dims
+    dims = value.fact.dims
     label = dims[axis] if entry.is_size and dims and axis is not None else None
     return label if isinstance(label, str) else None
 
@@ -56,7 +56,7 @@ def _constant_of_shape(node: Node) -> list[Dim] | None:
 
 
 def _reshape(node: Node) -> list[Dim] | None:
-    sizes, source = listed_entries(node.input(1)), node.operand(0).type.dims or ()
+    sizes, source = listed_entries(node.input(1)), node.operand(0).fact.dims or ()
     if sizes is None:
         return None
     dims = [None if size == -1 else _dim(size) for size in sizes]
@@ -67,7 +67,7 @@ def _reshape(node: Node) -> list[Dim] | None:
 
 
 def _expand(node: Node) -> list[Dim] | None:
-    sizes, source = listed_entries(node.input(1)), node.operand(0).type.dims
+    sizes, source = listed_entries(node.input(1)), node.operand(0).fact.dims
     if sizes is None or source is None:
         return None
     rank = max(len(sizes), len(source))
@@ -84,7 +84,7 @@ def _broadcast(one: Dim, other: Dim) -> Dim:
 
 
 def _pad(node: Node) -> list[Dim] | None:
-    amounts, source = listed_entries(node.input(1)), node.operand(0).type.dims
+    amounts, source = listed_entries(node.input(1)), node.operand(0).fact.dims
     if amounts is None:
         return None
     if source is None:
@@ -103,7 +103,7 @@ def _pad(node: Node) -> list[Dim] | None:
 
 
 def _center_crop_pad(node: Node) -> list[Dim] | None:
-    sizes, source = listed_entries(node.input(1)), node.operand(0).type.dims
+    sizes, source = listed_entries(node.input(1)), node.operand(0).fact.dims
     if sizes is None or source is None:
         return None
     targets = dict(zip(resolve_axes(node.get("axes"), len(source)), sizes, strict=False))
@@ -111,7 +111,7 @@ def _center_crop_pad(node: Node) -> list[Dim] | None:
 
 
 def _slice(node: Node) -> list[Dim] | None:
-    source = node.operand(0).type.dims
+    source = node.operand(0).fact.dims
     starts, ends = listed_entries(node.input(1)), listed_entries(node.input(2))
     if source is None or starts is None or ends is None:
         return None
@@ -127,7 +127,7 @@ def _slice(node: Node) -> list[Dim] | None:
 
 
 def _resize(node: Node) -> list[Dim] | None:
-    sizes, source = listed_entries(node.input(3)), node.operand(0).type.dims
+    sizes, source = listed_entries(node.input(3)), node.operand(0).fact.dims
     scales = node.input(2)
     if not sizes or source is None or (scales is not None and scales.shape != (0,)):
         return None
@@ -139,7 +139,7 @@ def _resize(node: Node) -> list[Dim] | None:
 
 
 def _tile(node: Node) -> list[Dim] | None:
-    repeats, source = listed_entries(node.input(1)), node.operand(0).type.dims
+    repeats, source = listed_entries(node.input(1)), node.operand(0).fact.dims
     if node.opset < 6 or repeats is None or source is None or len(repeats) != len(source):
         return None
     return [

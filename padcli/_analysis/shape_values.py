@@ -15,15 +15,15 @@ from padcli._analysis.kernels.arithmetic import ELEMENTWISE
 from padcli._analysis.kernels.rearrange import REARRANGERS
 from padcli._ir.constants import read_constant
 from padcli._ir.core import Node, Value
-from padcli._ir.fact import ValueType, tensor_type
-from padcli._spec.dtypes import ELEMENT_TYPES, Array, dtype_of
+from padcli._ir.fact import Fact, tensor_type
+from padcli._spec.dtypes import DATA_TYPES, Array, numpy_dtype
 
-MOST_ENTRIES = 64
-_MOST_ORIGINS = 8
-_ROOM = 1 << 16  # bytes; far more than MOST_ENTRIES need
+MAX_ENTRIES = 64
+_MAX_ORIGINS = 8
+_ROOM = 1 << 16  # bytes; far more than MAX_ENTRIES need
 _TRACKED = frozenset(
     code
-    for code, row in ELEMENT_TYPES.items()
+    for code, row in DATA_TYPES.items()
     if row.in_numpy and row.kind in ("float", "int", "bool")
 )
 _INDEX_TYPES = (TensorProto.INT32, TensorProto.INT64)
@@ -38,7 +38,7 @@ class Unknown:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class _PartlyKnown(ValueType):
+class _PartlyKnown(Fact):
     """Kept as the value's type, so that inferring the value again forgets it."""
 
     value: Value
@@ -46,13 +46,13 @@ class _PartlyKnown(ValueType):
 
 
 def has_entries(value: Value | None) -> bool:
-    return value is not None and type(value.type) is _PartlyKnown
+    return value is not None and type(value.fact) is _PartlyKnown
 
 
 def entries_of(value: Value | None) -> Array | None:
-    if value is None or not isinstance(value.type, _PartlyKnown) or value.type.value is not value:
+    if value is None or not isinstance(value.fact, _PartlyKnown) or value.fact.value is not value:
         return None
-    return value.type.entries
+    return value.fact.entries
 
 
 def listed_entries(value: Value | None) -> list[Any] | None:
@@ -61,14 +61,14 @@ def listed_entries(value: Value | None) -> list[Any] | None:
     return None if entries is None else list(entries.tolist())
 
 
-def set_entries(value: Value, element: int, entries: Array) -> None:
-    plain = value.type = tensor_type(element, entries.shape)
+def set_entries(value: Value, dtype: int, entries: Array) -> None:
+    plain = value.fact = tensor_type(dtype, entries.shape)
     if any(type(entry) is Unknown for entry in entries.flat):
-        value.type = _PartlyKnown(
-            plain.key, plain.proto, element, plain.dims, plain.shape, value, entries
+        value.fact = _PartlyKnown(
+            plain.key, plain.proto, dtype, plain.dims, plain.shape, value, entries
         )
     else:
-        value.known = entries.astype(dtype_of(element))
+        value.const_value = entries.astype(numpy_dtype(dtype))
 
 
 def follow_shape(node: Node) -> None:
@@ -97,12 +97,12 @@ def follow_entries(node: Node) -> None:
 
 
 def _all_entries(value: Value | None) -> Array | None:
-    if value is None or value.element not in _TRACKED:
+    if value is None or value.dtype not in _TRACKED:
         return None
     if (entries := entries_of(value)) is not None:
         return entries
     shape = value.shape
-    if shape is None or None in shape or math.prod(size or 1 for size in shape) > MOST_ENTRIES:
+    if shape is None or None in shape or math.prod(size or 1 for size in shape) > MAX_ENTRIES:
         return None
     if len(shape) > 8:
         return None
@@ -115,30 +115,30 @@ def _rearrange(node: Node) -> None:
     moved = len(node.inputs) if node.op == "Concat" else 1
     arrays: list[Array | None] = []
     for index, value in enumerate(node.inputs):
-        array = _all_entries(value) if index < moved else read_constant(value, MOST_ENTRIES)
+        array = _all_entries(value) if index < moved else read_constant(value, MAX_ENTRIES)
         if array is None and value is not None:
             return
         arrays.append(array)
-    element = node.operand(0).element
-    if any(value is None or value.element != element for value in node.inputs[:moved]):
+    dtype = node.operand(0).dtype
+    if any(value is None or value.dtype != dtype for value in node.inputs[:moved]):
         return
     found = EVALUATORS[node.op](make_call(node, arrays, _ROOM))
     parts = found if isinstance(found, list) else [found]
     for value, entries in zip(node.outputs, parts, strict=False):
-        if value is not None and entries.size <= MOST_ENTRIES:
-            set_entries(value, element, entries)
+        if value is not None and entries.size <= MAX_ENTRIES:
+            set_entries(value, dtype, entries)
 
 
 def _map_elements(node: Node) -> None:
     """Evaluate with 1 for every unknown element, then strike out the results that it reached."""
-    element, values = node.output.element, [value for value in operands_of(node) if value]
+    dtype, values = node.output.dtype, [value for value in operands_of(node) if value]
     tables = [table for value in values if (table := _all_entries(value)) is not None]
-    if len(tables) < len(operands_of(node)) or element not in _TRACKED:
+    if len(tables) < len(operands_of(node)) or dtype not in _TRACKED:
         return
     shape = node.output.shape
-    if shape is None or None in shape or math.prod(filter(None, shape)) > MOST_ENTRIES:
+    if shape is None or None in shape or math.prod(filter(None, shape)) > MAX_ENTRIES:
         return
-    arrays = [_with_ones(table, value.element) for table, value in zip(tables, values, strict=True)]
+    arrays = [_with_ones(table, value.dtype) for table, value in zip(tables, values, strict=True)]
     result = EVALUATORS[node.op](make_call(node, arrays, _ROOM))
     assert isinstance(result, np.ndarray)
     if any(table.ndim > result.ndim for table in tables):
@@ -147,12 +147,12 @@ def _map_elements(node: Node) -> None:
     rows = zip(*(table.flat for table in spread), strict=True)
     pairs = zip(rows, result.reshape(-1).tolist(), strict=True)
     entries = [_entry(node, operands, guess) for operands, guess in pairs]
-    set_entries(node.output, element, np.array(entries, object).reshape(result.shape))
+    set_entries(node.output, dtype, np.array(entries, object).reshape(result.shape))
 
 
-def _with_ones(entries: Array, element: int) -> Array:
+def _with_ones(entries: Array, dtype: int) -> Array:
     numbers = [1 if type(entry) is Unknown else entry for entry in entries.flat]
-    return np.array(numbers, dtype_of(element)).reshape(entries.shape)
+    return np.array(numbers, numpy_dtype(dtype)).reshape(entries.shape)
 
 
 def _entry(node: Node, operands: Sequence[Any], guess: Any) -> Any:
@@ -163,9 +163,9 @@ def _entry(node: Node, operands: Sequence[Any], guess: Any) -> Any:
         chosen = operands[1 if operands[0] else 2]
         return chosen if type(chosen) is Unknown else guess
     if len(unknowns) == 1 and unknowns[0].is_size:
-        if node.op in ("Cast", "CastLike") and node.output.element in _INDEX_TYPES:
+        if node.op in ("Cast", "CastLike") and node.output.dtype in _INDEX_TYPES:
             return unknowns[0]  # a size is taken to fit int32
         if node.op == "Equal" and any(type(o) is not Unknown and o < 0 for o in operands):
             return False  # PyTorch's expand() tests each size for -1
     origins = dict.fromkeys(origin for unknown in unknowns for origin in unknown.origins)
-    return Unknown(tuple(origins)[:_MOST_ORIGINS])
+    return Unknown(tuple(origins)[:_MAX_ORIGINS])

@@ -12,7 +12,7 @@ from decimal import Decimal
 
 import numpy as np
 
-from padcli._spec.dtypes import Array, ElementType, dtype_of, element_named
+from padcli._spec.dtypes import Array, DataType, data_type_named, numpy_dtype
 from padcli.errors import UndefinedResultError, UsageError
 from padcli.ops import cast
 
@@ -24,13 +24,13 @@ _MOST_AXES = 32  # NumPy 1's limit
 _FLOAT4_OVERFLOW = 7  # the tie between its largest value and the step beyond
 
 
-def parse_literal(literal: str, element: ElementType | None = None) -> Array:
+def parse_literal(literal: str, element: DataType | None = None) -> Array:
     """Without `element`, the type is string, bool, int64, uint64 or float, whichever fits first."""
     items, shape = _flatten(_TOKEN.findall(literal))
     return parse_items(items, element or _guess_type(items)).reshape(shape)
 
 
-def parse_items(items: list[str], element: ElementType) -> Array:
+def parse_items(items: list[str], element: DataType) -> Array:
     """A 1-D array of the values that `items` spell."""
     if element.kind == "string":
         return np.array([_unquote(item) for item in items], object)
@@ -47,7 +47,7 @@ def parse_items(items: list[str], element: ElementType) -> Array:
                 values.append(cast(np.array(item, object), element))
         except (KeyError, ValueError, UndefinedResultError):
             raise _misfit(item, element) from None
-    return np.array(values, dtype_of(element.code))
+    return np.array(values, numpy_dtype(element.code))
 
 
 def _flatten(tokens: list[str]) -> tuple[list[str], tuple[int, ...]]:
@@ -82,16 +82,16 @@ def _flatten(tokens: list[str]) -> tuple[list[str], tuple[int, ...]]:
     return items, tuple(sizes[depth] for depth in sorted(sizes))
 
 
-def _guess_type(items: list[str]) -> ElementType:
+def _guess_type(items: list[str]) -> DataType:
     if not items:
-        return element_named("float")
+        return data_type_named("float")
     if all(item[0] in "\"'" for item in items):
-        return element_named("string")
+        return data_type_named("string")
     if all(item.lower() in ("true", "false") for item in items):
-        return element_named("bool")
+        return data_type_named("bool")
     if all(_INTEGER.fullmatch(item) for item in items):
-        return element_named("uint64" if max(map(Decimal, items)) >= 2**63 else "int64")
-    return element_named("float")
+        return data_type_named("uint64" if max(map(Decimal, items)) >= 2**63 else "int64")
+    return data_type_named("float")
 
 
 def _unquote(item: str) -> str:
@@ -103,7 +103,7 @@ def _unquote(item: str) -> str:
         raise UsageError(f"the string {item} has an escape that JSON does not know") from None
 
 
-def _floats(items: list[str], element: ElementType) -> Array:
+def _floats(items: list[str], element: DataType) -> Array:
     doubles = np.array([_double(item, element) for item in items], np.float64)
     try:
         result = cast(doubles, element, saturate=False, round_mode="nearest", portable=False)
@@ -118,7 +118,7 @@ def _floats(items: list[str], element: ElementType) -> Array:
     return result
 
 
-def _double(item: str, element: ElementType) -> float:
+def _double(item: str, element: DataType) -> float:
     """The nearest double; or, for a narrower type, one that rounds to it as the decimal would."""
     if not _FLOAT.fullmatch(item):
         raise _misfit(item, element)
@@ -134,5 +134,5 @@ def _double(item: str, element: ElementType) -> float:
     return number
 
 
-def _misfit(item: str, element: ElementType) -> UsageError:
+def _misfit(item: str, element: DataType) -> UsageError:
     return UsageError(f"{item} is not a value of type {element.name}; check it, or the --dtype")

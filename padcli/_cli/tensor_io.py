@@ -14,7 +14,7 @@ import numpy as np
 from padcli._cli.literals import parse_items, parse_literal
 from padcli._cli.output import plain, print_json, say
 from padcli._io.atomic import write_file
-from padcli._spec.dtypes import Array, element_named, element_of, pack, stored_size
+from padcli._spec.dtypes import Array, data_type_named, data_type_of, pack, stored_size
 from padcli.errors import UsageError
 from padcli.ops import cast
 
@@ -25,7 +25,7 @@ _PROTOBUF_LIMIT = 2**31 - 1024  # with room for the shape and the type
 
 
 def read_operand(operand: str, dtype: str | None) -> Array:
-    element = None if dtype is None else element_named(dtype)
+    element = None if dtype is None else data_type_named(dtype)
     if not (operand.lower().endswith(_SUFFIXES) or os.path.isfile(operand)):
         try:
             return parse_literal(operand, element)
@@ -36,7 +36,7 @@ def read_operand(operand: str, dtype: str | None) -> Array:
     from padcli._io.tensor_files import read_tensor_file  # a literal needs no onnx
 
     data = read_tensor_file(Path(operand))
-    held = element_of(data.dtype)
+    held = data_type_of(data.dtype)
     if element not in (None, held):
         raise UsageError(
             f"{operand} holds {held.name}, and --dtype is for literals; "
@@ -46,11 +46,11 @@ def read_operand(operand: str, dtype: str | None) -> Array:
 
 
 def read_fill(value: str, data: Array, opset: int | None) -> Array:
-    element = element_of(data.dtype)
+    element = data_type_of(data.dtype)
     if element.kind == "string":
         return np.array(value, object)
     if element.kind == "float" and opset is not None and opset < 11:
-        element = element_named("float")
+        element = data_type_named("float")
     return parse_items([value], element).reshape(())
 
 
@@ -65,7 +65,7 @@ def deliver(
     if output is not None:
         _save(result, output)
     if as_json:
-        fields: dict[str, Any] = {"type": element_of(result.dtype).name, "shape": result.shape}
+        fields: dict[str, Any] = {"type": data_type_of(result.dtype).name, "shape": result.shape}
         fields["output"] = None if output is None else str(output)
         if output is None:
             fields["values"] = _nested(_json_values(result), result)
@@ -75,7 +75,7 @@ def deliver(
                 fields["bits"] = None if result.dtype == object else _nested(_hex(result), result)
         print_json("eval", fields)
         return
-    title = f"{element_of(result.dtype).name} {list(result.shape)}"
+    title = f"{data_type_of(result.dtype).name} {list(result.shape)}"
     if output is not None:
         say(f"Wrote {plain(str(output))}: {title}")
     else:
@@ -87,7 +87,7 @@ def deliver(
 
 
 def _save(result: Array, output: Path) -> None:
-    element = element_of(result.dtype)
+    element = data_type_of(result.dtype)
     if output.suffix.lower() == ".pb":
         from padcli._io.tensors import from_array
 
@@ -110,7 +110,7 @@ def _save(result: Array, output: Path) -> None:
 
 def _widened(array: Array) -> Array:
     """The same values in a type that prints them in full."""
-    element = element_of(array.dtype)
+    element = data_type_of(array.dtype)
     if element.kind == "float" and element.bits < 32:
         return cast(array, "double")
     return array if element.in_numpy else cast(array, "int8")
@@ -138,12 +138,12 @@ def _nested(items: list[Any], like: Array) -> Any:
 
 
 def _codes(array: Array) -> list[int]:
-    mask = (1 << element_of(array.dtype).bits) - 1
+    mask = (1 << data_type_of(array.dtype).bits) - 1
     return [code & mask for code in array.ravel().view(f"u{array.itemsize}").tolist()]
 
 
 def _hex(array: Array) -> list[str]:
-    digits = -(-element_of(array.dtype).bits // 4)
+    digits = -(-data_type_of(array.dtype).bits // 4)
     return [f"0x{code:0{digits}x}" for code in _codes(array)]
 
 
@@ -164,11 +164,11 @@ def _grid(array: Array) -> list[str]:
 
 
 def _cast_table(data: Array, result: Array) -> list[str]:
-    element = element_of(result.dtype)
+    element = data_type_of(result.dtype)
     columns = []
     for array in (data, result):
         shown = array.ravel()[:_MOST_ROWS]
-        columns.append([element_of(array.dtype).name, *map(_text, _widened(shown))])
+        columns.append([data_type_of(array.dtype).name, *map(_text, _widened(shown))])
         if array.dtype != object:
             columns.append(["hex", *_hex(shown)])
     if element.bits:

@@ -14,10 +14,10 @@ from padcli._io.tensors import from_array
 from padcli._io.weights import LARGE
 from padcli._ir import edit
 from padcli._ir.attributes import make_attribute
-from padcli._ir.core import Graph, Node, Scope, Value
+from padcli._ir.core import Graph, Model, Node, Value
 from padcli._ir.fact import UNKNOWN, tensor_type
-from padcli._ir.from_proto import index_bodies
-from padcli._spec.dtypes import ELEMENT_TYPES, Array, dtype_of, element_name, element_of
+from padcli._ir.from_proto import index_subgraphs
+from padcli._spec.dtypes import DATA_TYPES, Array, data_type_of, dtype_name, numpy_dtype
 
 _FLOATS = (TensorProto.FLOAT16, TensorProto.FLOAT, TensorProto.DOUBLE)
 
@@ -25,44 +25,44 @@ _FLOATS = (TensorProto.FLOAT16, TensorProto.FLOAT, TensorProto.DOUBLE)
 class Conversion:
     """What all the builders of one run share."""
 
-    def __init__(self, graph: Graph, target: int, *, is_typed: bool = True) -> None:
-        self.graph = graph
+    def __init__(self, model: Model, target: int, *, is_typed: bool = True) -> None:
+        self.model = model
         self.target = target
         self.is_typed = is_typed  # whether values have types, so that new ones need them too
         self.warnings = Findings()
-        self._constants: dict[tuple[Scope, object, object, bytes], Value] = {}
-        self._last_constant: dict[Scope, Node] = {}
+        self._constants: dict[tuple[Graph, object, object, bytes], Value] = {}
+        self._last_constant: dict[Graph, Node] = {}
 
-    def constant(self, scope: Scope, array: Array) -> Value:
-        """A constant in its final form. It stands first in the scope, so any node may share it."""
+    def constant(self, graph: Graph, array: Array) -> Value:
+        """A constant in its final form. It stands first in the graph, so any node may share it."""
         if array.nbytes >= LARGE or array.dtype == object:
-            return self._new_constant(scope, array)
-        key = (scope, array.dtype, array.shape, array.tobytes())
+            return self._new_constant(graph, array)
+        key = (graph, array.dtype, array.shape, array.tobytes())
         value = self._constants.get(key)
         if value is None or value.producer is None:
-            value = self._constants[key] = self._new_constant(scope, array)
-            value.known = array
+            value = self._constants[key] = self._new_constant(graph, array)
+            value.const_value = array
         return value
 
-    def _new_constant(self, scope: Scope, array: Array) -> Value:
-        element = element_of(array.dtype).code
-        if self.target >= 9 or element in _FLOATS:
-            tensor = from_array(array, weights=self.graph.weights)
-            value = self._prepend(scope, "Constant", [], {"value": tensor})
+    def _new_constant(self, graph: Graph, array: Array) -> Value:
+        dtype = data_type_of(array.dtype).code
+        if self.target >= 9 or dtype in _FLOATS:
+            tensor = from_array(array, weights=self.model.weights)
+            value = self._prepend(graph, "Constant", [], {"value": tensor})
         else:  # Constant yields only floating types before opset 9
-            to = element if self.target >= 6 else element_name(element).upper()
-            doubles = self.constant(scope, _as_doubles(array))
-            value = self._prepend(scope, "Cast", [doubles], {"to": to})
-        value.type = tensor_type(element, array.shape)
+            to = dtype if self.target >= 6 else dtype_name(dtype).upper()
+            doubles = self.constant(graph, _as_doubles(array))
+            value = self._prepend(graph, "Cast", [doubles], {"to": to})
+        value.fact = tensor_type(dtype, array.shape)
         return value
 
     def _prepend(
-        self, scope: Scope, op: str, inputs: list[Value], attributes: dict[str, Any]
+        self, graph: Graph, op: str, inputs: list[Value], attributes: dict[str, Any]
     ) -> Value:
-        value, last = edit.new_value(scope, "constant"), self._last_constant.get(scope)
-        anchor = last or scope.first
+        value, last = edit.new_value(graph, "constant"), self._last_constant.get(graph)
+        anchor = last or graph.first
         assert anchor is not None
-        self._last_constant[scope] = edit.insert_node(
+        self._last_constant[graph] = edit.insert_node(
             anchor, op, inputs, [value], attributes, opset=self.target, after=last is not None
         )
         return value
@@ -126,46 +126,46 @@ class Builder:
 
     def new_value(self, role: str) -> Value:
         stem = next((value.name for value in self.node.outputs if value), self.node.op)
-        return edit.new_value(self.node.scope, f"{stem}_{role}")
+        return edit.new_value(self.node.graph, f"{stem}_{role}")
 
     def constant(self, array: Array) -> Value:
-        return self.conversion.constant(self.node.scope, array)
+        return self.conversion.constant(self.node.graph, array)
 
     def ints(self, numbers: int | Iterable[int]) -> Value:
         """An int64 scalar or vector."""
         listed = numbers if isinstance(numbers, int) else list(numbers)
         return self.constant(np.array(listed, np.int64))
 
-    def scalar(self, number: float, element: int = TensorProto.FLOAT) -> Value:
+    def scalar(self, number: float, dtype: int = TensorProto.FLOAT) -> Value:
         """A number beyond the range of a floating type becomes an infinity."""
-        if element not in ELEMENT_TYPES:
-            raise CannotConvertError(f"its data has the unknown element {element_name(element)}")
+        if dtype not in DATA_TYPES:
+            raise CannotConvertError(f"its data has the unknown element {dtype_name(dtype)}")
         with np.errstate(over="ignore"):
-            return self.constant(np.array(number).astype(dtype_of(element)))
+            return self.constant(np.array(number).astype(numpy_dtype(dtype)))
 
     def scalar_like(self, number: float, like: Value) -> Value:
         """A scalar with the element type of `like`, which may be known only at run time."""
-        if like.element:
-            return self.scalar(number, like.element)
+        if like.dtype:
+            return self.scalar(number, like.dtype)
         with np.errstate(over="ignore"):
             fits = float(np.float32(number)) == number
-        element = TensorProto.FLOAT if fits else TensorProto.DOUBLE
-        return self.cast_like(self.scalar(number, element), like)
+        dtype = TensorProto.FLOAT if fits else TensorProto.DOUBLE
+        return self.cast_like(self.scalar(number, dtype), like)
 
-    def require_element(self, like: Value) -> None:
+    def require_dtype(self, like: Value) -> None:
         """Refuse unless the element type is known, or CastLike can supply it."""
-        if not like.element and self.target < 15:
+        if not like.dtype and self.target < 15:
             raise CannotConvertError(
                 "the element type of its data is unknown",
                 "use --opset 15 or higher, or declare the type in value_info",
             )
 
     def cast_like(self, value: Value, like: Value, into: Value | None = None) -> Value:
-        self.require_element(like)
+        self.require_dtype(like)
         opset = self.opset
-        self.opset = max(opset, 6 if like.element else 15)
-        if like.element:
-            result = self.add("Cast", value, to=like.element, into=into)
+        self.opset = max(opset, 6 if like.dtype else 15)
+        if like.dtype:
+            result = self.add("Cast", value, to=like.dtype, into=into)
         else:
             result = self.add("CastLike", value, like, into=into)
         self.opset = opset
@@ -206,18 +206,18 @@ class Builder:
         node = self.node
         # Made first, since a new attribute may hold a part of an old one.
         made = [make_attribute(k, v) for k, v in attributes.items() if v is not None]
-        for body in node.bodies:
-            for value in body.outputs:
+        for subgraph in node.subgraphs:
+            for value in subgraph.outputs:
                 value.output_count -= 1
-            for inner in body.nodes():
+            for inner in subgraph.nodes():
                 edit.remove_node(inner)
         self.set(**dict.fromkeys(node.attributes))
         self.set(**{attribute.name: attribute for attribute in made})
         self.rename(op)
         edit.set_inputs(node, inputs)
-        node.opset, node.bodies = self.opset, ()
+        node.opset, node.subgraphs = self.opset, ()
         if any(isinstance(value, GraphProto) for value in attributes.values()):
-            index_bodies(node)
+            index_subgraphs(node)
 
     def divert(self, index: int = 0) -> tuple[Value, Value]:
         """Give the node a new output in place of one, and add nodes after the node from now on.
@@ -227,7 +227,7 @@ class Builder:
         """
         node, original = self.node, self.node.outputs[index]
         assert original is not None
-        raw = edit.new_value(node.scope, f"{original.name}_raw")
+        raw = edit.new_value(node.graph, f"{original.name}_raw")
         edit.set_outputs(node, [raw if value is original else value for value in node.outputs])
         self._after = self._after or node
         if self.conversion.is_typed:
@@ -249,8 +249,8 @@ class Builder:
 
 def refine_types(node: Node) -> None:
     """Infer the outputs, but keep what was known: a rewrite often hides a shape."""
-    known = [(value, value.type) for value in node.outputs if value and value.type is not UNKNOWN]
+    known = [(value, value.fact) for value in node.outputs if value and value.fact is not UNKNOWN]
     infer_node(node)
     for value, before in known:
-        if before.shape is not None or value.type is UNKNOWN:
-            value.type = before
+        if before.shape is not None or value.fact is UNKNOWN:
+            value.fact = before

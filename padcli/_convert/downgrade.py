@@ -18,7 +18,7 @@ from padcli._convert.refusals import Findings, summary
 from padcli._convert.stale import spread_staleness
 from padcli._io.proto_walk import model_nodes
 from padcli._io.utf8 import is_default_domain, text
-from padcli._ir.core import Graph
+from padcli._ir.core import Model
 from padcli._ir.from_proto import index_model
 from padcli._ir.functions import reachable_roots
 from padcli._ir.to_proto import commit
@@ -28,21 +28,21 @@ from padcli.reports import ConvertReport, NodeGroup
 
 @dataclass
 class _Outcome:
-    graph: Graph
+    model: Model
     blockers: list[Blocker] = field(default_factory=list)
     rewrites: Counter[str] = field(default_factory=Counter)
     warnings: list[str] = field(default_factory=list)
 
 
-def downgrade_graph(
-    graph: Graph, target: int | None, *, ir_version: int | None = None, deduce: Deduce
+def downgrade_model(
+    model: Model, target: int | None, *, ir_version: int | None = None, deduce: Deduce
 ) -> ConvertReport:
     """Rewrite `graph.proto` for `target`, or refuse with every node that stands in the way.
 
     Without a target the opset stays. `ir_version` is the most that the result may have.
     """
-    model = graph.proto
-    source, source_ir = default_opset(model), model.ir_version
+    proto = model.proto
+    source, source_ir = default_opset(proto), proto.ir_version
     _check_request(source, target, ir_version)
     opset = source if target is None or source is None else target
     wanted_ir = table.least_ir_version(opset or 1)
@@ -53,42 +53,42 @@ def downgrade_graph(
     inlines = (ir_version or wanted_ir) < ir.FIRST_IR_WITH_FUNCTIONS
 
     if source is None or opset is None or opset == source:
-        outcome = _Outcome(graph)
+        outcome = _Outcome(model)
         if inlines:
             _inline(outcome)
     else:
-        original = _copy(model)
-        outcome = _convert(graph, original, opset, deduce, inlines=inlines, is_trial=False)
+        original = _copy(proto)
+        outcome = _convert(model, original, opset, deduce, inlines=inlines, is_trial=False)
         if outcome.blockers or opset < LOWEST_TARGET:
             raise _refusal(outcome, original, opset, deduce, ir_version)
-        spread_staleness(outcome.graph)
-        commit(outcome.graph)
-        set_default_opset(model, opset)
+        spread_staleness(outcome.model)
+        commit(outcome.model)
+        set_default_opset(proto, opset)
     _lower_ir_version(outcome, wanted_ir, ir_version)
 
-    ops = (text(node.op_type) for node in model_nodes(model) if is_default_domain(node.domain))
+    ops = (text(node.op_type) for node in model_nodes(proto) if is_default_domain(node.domain))
     return ConvertReport(
         source,
         opset,
         source_ir,
-        model.ir_version,
+        proto.ir_version,
         dict(sorted((+outcome.rewrites).items())),
         tuple(outcome.warnings),
         find_unrunnable(ops, opset) if opset else None,
     )
 
 
-def lowest_reachable(graph: Graph, *, deduce: Deduce) -> tuple[int, tuple[NodeGroup, ...]]:
+def lowest_reachable(model: Model, *, deduce: Deduce) -> tuple[int, tuple[NodeGroup, ...]]:
     """The lowest target that works, and the nodes that block the next one. Spoils the graph."""
-    source = default_opset(graph.proto)
+    source = default_opset(model.proto)
     if source is None or source <= LOWEST_TARGET:
         return source or LOWEST_TARGET, ()
     table.check_covered(source)
-    original = _copy(graph.proto)
-    lowest = _search_up(graph, original, LOWEST_TARGET, deduce)
+    original = _copy(model.proto)
+    lowest = _search_up(model, original, LOWEST_TARGET, deduce)
     if lowest == LOWEST_TARGET:
         return lowest, ()
-    return lowest, _grouped(_trial(graph, original, lowest - 1, deduce))
+    return lowest, _grouped(_trial(model, original, lowest - 1, deduce))
 
 
 def _check_request(source: int | None, target: int | None, ir_version: int | None) -> None:
@@ -113,7 +113,7 @@ def _opset_needs_more(opset: int, ir_version: int) -> RefusedError:
 
 
 def _convert(
-    graph: Graph,
+    model: Model,
     original: ModelProto,
     target: int,
     deduce: Deduce,
@@ -122,30 +122,30 @@ def _convert(
     is_trial: bool,
 ) -> _Outcome:
     """Convert the index. Functions are given up only as far as they are in the way."""
-    outcome = _Outcome(graph)
+    outcome = _Outcome(model)
     if target < LOWEST_TARGET:
         return outcome
     if inlines:
         _inline(outcome)
     _run(outcome, target, deduce, is_trial)
-    if not outcome.blockers or not outcome.graph.functions:
+    if not outcome.blockers or not outcome.model.functions:
         return outcome
-    reachable = reachable_roots(outcome.graph)
-    retry = _Outcome(_restored(graph, original))
+    reachable = reachable_roots(outcome.model)
+    retry = _Outcome(_restored(model, original))
     if any(blocker.root in reachable for blocker in outcome.blockers):
         # Constants and sizes that pass through a call are known only once it is inlined.
         if not _inline(retry):
             return outcome
     else:
-        for name in inline.remove_uncalled_functions(retry.graph):
+        for name in inline.remove_uncalled_functions(retry.model):
             retry.warnings.append(f"function {name} was removed, since nothing calls it")
-        retry.graph = index_model(graph.proto, graph.weights)
+        retry.model = index_model(model.proto, model.weights)
     _run(retry, target, deduce, is_trial)
     return retry
 
 
 def _run(outcome: _Outcome, target: int, deduce: Deduce, is_trial: bool) -> None:
-    done = Pass(outcome.graph, target, deduce, is_trial=is_trial)
+    done = Pass(outcome.model, target, deduce, is_trial=is_trial)
     outcome.blockers = done.blockers
     outcome.rewrites += done.rewrites
     outcome.warnings += done.descent.warnings.sentences()
@@ -158,44 +158,44 @@ def _run(outcome: _Outcome, target: int, deduce: Deduce, is_trial: bool) -> None
 
 
 def _inline(outcome: _Outcome) -> bool:
-    graph = outcome.graph
-    if not graph.functions:
+    model = outcome.model
+    if not model.functions:
         return False
-    if reason := inline.why_not_inlined(graph):
+    if reason := inline.why_not_inlined(model):
         outcome.warnings.append(f"functions were not inlined: {reason}")
         return False
-    outcome.rewrites["function call inlined"] += inline.inline_functions(graph)
-    outcome.graph = index_model(graph.proto, graph.weights)
+    outcome.rewrites["function call inlined"] += inline.inline_functions(model)
+    outcome.model = index_model(model.proto, model.weights)
     return True
 
 
 def _lower_ir_version(outcome: _Outcome, wanted: int, most: int | None) -> None:
     """Get as near to `wanted` as the model allows."""
-    model, weights, rewrites = outcome.graph.proto, outcome.graph.weights, outcome.rewrites
-    if model.functions and wanted < min(model.ir_version, ir.FIRST_IR_WITH_OVERLOADS):
-        inline.remove_overloads(model)
-        if wanted < ir.FIRST_IR_WITH_DEFAULTS and not inline.pass_defaults_explicitly(model):
-            outcome.graph = index_model(model, weights)
+    proto, weights, rewrites = outcome.model.proto, outcome.model.weights, outcome.rewrites
+    if proto.functions and wanted < min(proto.ir_version, ir.FIRST_IR_WITH_OVERLOADS):
+        inline.remove_overloads(proto)
+        if wanted < ir.FIRST_IR_WITH_DEFAULTS and not inline.pass_defaults_explicitly(proto):
+            outcome.model = index_model(proto, weights)
             _inline(outcome)
-    rewrites["unused import dropped"] += len(ir.drop_unused_imports(model))
-    rewrites["ai.onnx.ml import lowered"] += ir.lower_ml_import(model, wanted)
-    if wanted < ir.FIRST_IR_WITH_SPARSE <= model.ir_version:
-        rewrites["sparse initializer made dense"] += ir.make_initializers_dense(model, weights)
-    if model.ir_version <= wanted:
+    rewrites["unused import dropped"] += len(ir.drop_unused_imports(proto))
+    rewrites["ai.onnx.ml import lowered"] += ir.lower_ml_import(proto, wanted)
+    if wanted < ir.FIRST_IR_WITH_SPARSE <= proto.ir_version:
+        rewrites["sparse initializer made dense"] += ir.make_initializers_dense(proto, weights)
+    if proto.ir_version <= wanted:
         return
-    needs = ir.needs_of(model)
-    if most is not None and most < model.ir_version and needs and needs[0].version > most:
+    needs = ir.needs_of(proto)
+    if most is not None and most < proto.ir_version and needs and needs[0].version > most:
         unmet = [f"{need.what} needs {need.version}" for need in needs if need.version > most]
         raise RefusedError(f"cannot lower the IR version to {most}: {'; '.join(unmet)}")
     version = max([wanted, *(need.version for need in needs)])
-    if version == ir.LOWEST_IR and model.graph.initializer:
+    if version == ir.LOWEST_IR and proto.graph.initializer:
         if most == ir.LOWEST_IR:
-            ir.list_weights_as_inputs(model.graph)
+            ir.list_weights_as_inputs(proto.graph)
         else:
             version = 4  # the first in which weights need not be listed as inputs
     elif version > max(wanted, most or 4):
         outcome.warnings.append(f"{needs[0].what} needs IR version {version}")
-    model.ir_version = min(version, model.ir_version)
+    proto.ir_version = min(version, proto.ir_version)
 
 
 def _refusal(
@@ -203,7 +203,7 @@ def _refusal(
 ) -> RefusedError:
     groups = _grouped(failed.blockers)
     start = max([LOWEST_TARGET, target + 1, *(blocker.floor for blocker in failed.blockers)])
-    lowest = _search_up(failed.graph, original, start, deduce)
+    lowest = _search_up(failed.model, original, start, deduce)
     fits = (
         ir_version is None or min(table.least_ir_version(lowest), original.ir_version) <= ir_version
     )
@@ -213,23 +213,23 @@ def _refusal(
     )
 
 
-def _search_up(graph: Graph, original: ModelProto, candidate: int, deduce: Deduce) -> int:
+def _search_up(model: Model, original: ModelProto, candidate: int, deduce: Deduce) -> int:
     """The lowest target from `candidate` on that works. Each one is really tried."""
     source = default_opset(original) or 0
-    while candidate < source and (blockers := _trial(graph, original, candidate, deduce)):
+    while candidate < source and (blockers := _trial(model, original, candidate, deduce)):
         candidate = max(candidate + 1, *(blocker.floor for blocker in blockers))
     return min(candidate, source)
 
 
-def _trial(graph: Graph, original: ModelProto, target: int, deduce: Deduce) -> list[Blocker]:
+def _trial(model: Model, original: ModelProto, target: int, deduce: Deduce) -> list[Blocker]:
     inlines = table.least_ir_version(target) < ir.FIRST_IR_WITH_FUNCTIONS
-    fresh = _restored(graph, original)
+    fresh = _restored(model, original)
     return _convert(fresh, original, target, deduce, inlines=inlines, is_trial=True).blockers
 
 
-def _restored(graph: Graph, original: ModelProto) -> Graph:
-    graph.proto.CopyFrom(original)
-    return index_model(graph.proto, graph.weights)
+def _restored(model: Model, original: ModelProto) -> Model:
+    model.proto.CopyFrom(original)
+    return index_model(model.proto, model.weights)
 
 
 def _grouped(blockers: list[Blocker]) -> tuple[NodeGroup, ...]:
@@ -239,7 +239,7 @@ def _grouped(blockers: list[Blocker]) -> tuple[NodeGroup, ...]:
     return findings.groups()
 
 
-def _copy(model: ModelProto) -> ModelProto:
+def _copy(proto: ModelProto) -> ModelProto:
     copy = ModelProto()
-    copy.CopyFrom(model)
+    copy.CopyFrom(proto)
     return copy

@@ -8,38 +8,38 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from padcli._analysis.infer import declared_types, infer_scope
-from padcli._ir.core import Node, Scope, Value
-from padcli._ir.fact import UNKNOWN, ValueType, tensor_type
+from padcli._analysis.infer import declared_types, infer_graph
+from padcli._ir.core import Graph, Node, Value
+from padcli._ir.fact import UNKNOWN, Fact, tensor_type
 
 _RANK_RULES = ("ConstantOfShape", "Expand", "Reshape", "Shape")
-_MOST_AXES = 64
+_MAX_AXES = 64
 
 
-def infer_with_elements(root: Scope) -> None:
+def infer_with_elements(root: Graph) -> None:
     """Type the main graph or a function, with every element type that can be proven."""
-    declared: dict[Scope, dict[Value, ValueType]] = {}
+    declared: dict[Graph, dict[Value, Fact]] = {}
     pending: list[Node] = []
 
     def fill_gaps(node: Node) -> None:
         for value in node.outputs:
-            if value is not None and value.type is UNKNOWN:
-                if node.scope not in declared:
-                    declared[node.scope] = declared_types(node.scope)
-                value.type = tensor_type(declared[node.scope].get(value, UNKNOWN).element)
+            if value is not None and value.fact is UNKNOWN:
+                if node.graph not in declared:
+                    declared[node.graph] = declared_types(node.graph)
+                value.fact = tensor_type(declared[node.graph].get(value, UNKNOWN).dtype)
         if node.op in _RANK_RULES and node.standard_op and node.output.rank is None:
             _give_rank(node)
-        if any(value and value.type is UNKNOWN for value in (*node.inputs, *node.outputs)):
+        if any(value and value.fact is UNKNOWN for value in (*node.inputs, *node.outputs)):
             pending.append(node)
 
-    infer_scope(root, fill_gaps)
+    infer_graph(root, fill_gaps)
     while pending:
         for group in _same_typed(pending.pop()):
-            element = next((value.element for value in group if value.element), 0)
+            dtype = next((value.dtype for value in group if value.dtype), 0)
             for value in group:
-                if element and value.type is UNKNOWN:
-                    value.type = tensor_type(element)
-                    pending.extend(filter(None, (value.producer, *value.readers)))
+                if dtype and value.fact is UNKNOWN:
+                    value.fact = tensor_type(dtype)
+                    pending.extend(filter(None, (value.producer, *value.consumers)))
 
 
 def _give_rank(node: Node) -> None:
@@ -51,8 +51,8 @@ def _give_rank(node: Node) -> None:
     elif node.op == "Expand":
         before = node.operand(0).rank
         rank = None if rank is None or before is None else max(rank, before)
-    if rank is not None and rank <= _MOST_AXES:
-        node.output.type = tensor_type(node.output.element, (None,) * rank)
+    if rank is not None and rank <= _MAX_AXES:
+        node.output.fact = tensor_type(node.output.dtype, (None,) * rank)
 
 
 def _same_typed(node: Node) -> Iterator[list[Value]]:

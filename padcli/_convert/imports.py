@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from onnx import FunctionProto, GraphProto, ModelProto
 
-from padcli._io.proto_walk import bodies_of, nodes_in
+from padcli._io.proto_walk import nodes_in, subgraphs_of
 from padcli._io.utf8 import is_default_domain
 from padcli._ir.from_proto import imported_opsets
 
@@ -42,8 +42,8 @@ def set_ir_version(model: ModelProto, version: int) -> None:
         _unlist_weights(model.graph)
         for node in list(nodes_in(model.graph)):
             for attribute in node.attribute:
-                for body in bodies_of(attribute):
-                    _unlist_weights(body)
+                for subgraph in subgraphs_of(attribute):
+                    _unlist_weights(subgraph)
     model.ir_version = version
 
 

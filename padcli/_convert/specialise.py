@@ -14,64 +14,64 @@ from padcli._convert.elements import infer_with_elements
 from padcli._io.utf8 import set_text, text
 from padcli._ir import edit
 from padcli._ir.constants import read_constant
-from padcli._ir.core import FunctionId, Graph, Node, Scope, Value
-from padcli._ir.fact import UNKNOWN, ValueType, tensor_type, without_shapes
+from padcli._ir.core import FunctionId, Graph, Model, Node, Value
+from padcli._ir.fact import UNKNOWN, Fact, tensor_type, without_shapes
 from padcli._ir.from_proto import function_id, index_function
-from padcli._ir.functions import bound_copy, callers_first, calls_in, has_default_body
+from padcli._ir.functions import bound_copy, callers_first, calls_in, has_default_subgraph
 from padcli._ir.validate import form_problem
 from padcli._spec.dtypes import Array
 from padcli.errors import BadModelError
 
-_MOST_ARGUMENT_ELEMENTS = 64
+_MAX_ARGUMENT_ELEMENTS = 64
 
 
 def type_and_specialise(
-    graph: Graph,
+    model: Model,
     depends_on_call: Callable[[Node], bool],
     *,
     constants: bool = False,
-    infer: Callable[[Scope], None] = infer_with_elements,
+    infer: Callable[[Graph], None] = infer_with_elements,
 ) -> None:
     """Type the whole model, specialising each function that holds a node that depends on the call.
 
     In such a function attribute references are bound, absent arguments are absent inputs, and the
     parameters have the types that its calls agree on. With `constants`, a small constant argument
-    is in `known` too. The first copy keeps the name. A function that nothing calls stays generic.
+    is known too. The first copy keeps the name. A function that nothing calls stays generic.
 
     Call it on a fresh index, which stays valid. Do not infer a function's parameters again.
     """
-    order = callers_first(graph)
+    order = callers_first(model)
     chosen: set[FunctionId] = set()
     for key in reversed(order):
-        scope = graph.functions[key]
-        if has_default_body(scope) or any(
+        graph = model.functions[key]
+        if has_default_subgraph(graph) or any(
             node.function_id in chosen if node.callee else depends_on_call(node)
-            for node in scope.all_nodes()
+            for node in graph.all_nodes()
         ):
             chosen.add(key)
 
     calls: dict[FunctionId, list[Node]] = {key: [] for key in order}
     taken = {key[:2]: 0 for key in order}
 
-    def visit(root: Scope) -> None:
+    def visit(root: Graph) -> None:
         infer(root)
         for call in calls_in(root) if chosen else ():
             calls.setdefault(call.function_id, []).append(call)
 
-    visit(graph.main)
+    visit(model.main)
     for key in order:
-        scope = graph.functions[key]
+        graph = model.functions[key]
         if key in chosen and calls[key]:
-            for copy in _specialise(scope, calls[key], constants, taken):
+            for copy in _specialise(graph, calls[key], constants, taken):
                 visit(copy)
         else:
-            visit(scope)
+            visit(graph)
 
 
 def _specialise(
-    function: Scope, calls: list[Node], constants: bool, taken: dict[tuple[str, str], int]
-) -> list[Scope]:
-    graph, original = function.graph, function.proto
+    function: Graph, calls: list[Node], constants: bool, taken: dict[tuple[str, str], int]
+) -> list[Graph]:
+    model, original = function.model, function.proto
     assert isinstance(original, FunctionProto)
     groups: dict[Hashable, list[Node]] = {}
     for call in calls:
@@ -79,15 +79,15 @@ def _specialise(
             groups.setdefault(_signature(call, len(function.inputs), constants), []).append(call)
     generic = FunctionProto()
     generic.CopyFrom(original)
-    copies: list[Scope] = []
+    copies: list[Graph] = []
     for group in groups.values():
         # Only a call in a function that nothing calls can still hold a reference.
         is_bound = not group[0].has_reference
-        proto = graph.proto.functions.add() if copies else original
+        proto = model.proto.functions.add() if copies else original
         proto.CopyFrom(bound_copy(generic, group[0].attributes) if is_bound else generic)
         if copies:
             set_text(proto, "name", [_free_name(function_id(generic), taken)])
-        graph.functions[function_id(proto)] = copy = index_function(proto, graph)
+        model.functions[function_id(proto)] = copy = index_function(proto, model)
         copies.append(copy)
         if is_bound:
             _describe_parameters(copy, group, constants)
@@ -104,13 +104,13 @@ def _signature(call: Node, parameter_count: int, constants: bool) -> Hashable:
     for value in map(call.input, range(parameter_count)):
         array = _small_constant(value) if constants else None
         contents = None if array is None else (array.shape, array.tobytes())
-        arguments.append(value and (without_shapes(value.type).key, value.rank, contents))
+        arguments.append(value and (without_shapes(value.fact).key, value.rank, contents))
     attributes = sorted(attribute.SerializeToString() for attribute in call.attributes.values())
     return tuple(arguments), tuple(attributes)
 
 
 def _small_constant(value: Value | None) -> Array | None:
-    array = read_constant(value, _MOST_ARGUMENT_ELEMENTS)
+    array = read_constant(value, _MAX_ARGUMENT_ELEMENTS)
     return None if array is None or array.dtype == object else array
 
 
@@ -124,31 +124,31 @@ def _free_name(key: FunctionId, taken: dict[tuple[str, str], int]) -> str:
     return name
 
 
-def _describe_parameters(function: Scope, calls: list[Node], constants: bool) -> None:
+def _describe_parameters(function: Graph, calls: list[Node], constants: bool) -> None:
     for index, parameter in enumerate(function.inputs):
         if calls[0].input(index) is None:
-            for reader in list(parameter.readers):
-                edit.set_inputs(reader, [None if v is parameter else v for v in reader.inputs])
+            for consumer in list(parameter.consumers):
+                edit.set_inputs(consumer, [None if v is parameter else v for v in consumer.inputs])
             continue
-        parameter.type = _common_type([call.operand(index).type for call in calls])
+        parameter.fact = _common_type([call.operand(index).fact for call in calls])
         if constants:
-            parameter.known = _small_constant(calls[0].operand(index))
+            parameter.const_value = _small_constant(calls[0].operand(index))
 
 
-def _check_bound(function: Scope, call: Node) -> None:
+def _check_bound(function: Graph, call: Node) -> None:
     """A call may leave out what a node requires, or give an attribute of another type."""
     for node in function.all_nodes():
         if problem := form_problem(node):
             raise BadModelError(f"as {call.label} calls it, {node.op} node {node.label} {problem}")
 
 
-def _common_type(types: list[ValueType]) -> ValueType:
+def _common_type(types: list[Fact]) -> Fact:
     """Of types that share an element type and a rank."""
     first = types[0]
     if first is UNKNOWN or first.shape is None:
         return without_shapes(first)
     by_axis = zip(*(known.shape or () for known in types), strict=True)
-    return tensor_type(first.element, tuple(s[0] if len(set(s)) == 1 else None for s in by_axis))
+    return tensor_type(first.dtype, tuple(s[0] if len(set(s)) == 1 else None for s in by_axis))
 
 
 def _redirect(call: Node, name: str, is_bound: bool) -> None:
@@ -156,9 +156,9 @@ def _redirect(call: Node, name: str, is_bound: bool) -> None:
         edit.set_op(call, name)
     if not is_bound:
         return
-    for body in call.bodies:  # they now live in the function
-        for inner in body.nodes():
+    for subgraph in call.subgraphs:  # they now live in the function
+        for inner in subgraph.nodes():
             edit.remove_node(inner)
-    call.bodies = ()
+    call.subgraphs = ()
     for attribute in list(call.attributes):
         edit.set_attribute(call, attribute, None)

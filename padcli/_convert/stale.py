@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator
 
 from onnx import GraphProto
 
-from padcli._ir.core import Graph, Node, Scope, Value
+from padcli._ir.core import Graph, Model, Node, Value
 
 
-def spread_staleness(graph: Graph) -> None:
-    """Mark all that derives from a stale value, through bodies and calls, for `commit`."""
-    nodes = list(graph.all_nodes())
+def spread_staleness(model: Model) -> None:
+    """Mark all that derives from a stale value, through subgraphs and calls, for `commit`."""
+    nodes = list(model.all_nodes())
     pending = [value for node in nodes for value in node.outputs if value and value.is_stale]
     if not pending:
         return
@@ -20,10 +20,10 @@ def spread_staleness(graph: Graph) -> None:
     while pending:
         value = pending.pop()
         derived = list(returned_as.get(value, ()))
-        for reader in value.readers:
-            if reader not in seen:
-                seen.add(reader)
-                derived.extend(_derived(reader))
+        for consumer in value.consumers:
+            if consumer not in seen:
+                seen.add(consumer)
+                derived.extend(_derived(consumer))
         for other in derived:
             if not other.is_stale:
                 other.is_stale = True
@@ -35,26 +35,26 @@ def _returned_as(nodes: Iterable[Node]) -> dict[Value, list[Value]]:
     links: dict[Value, list[Value]] = {}
     for node in nodes:
         callee = node.callee
-        for scope in (callee,) if callee else node.bodies:
+        for graph in (callee,) if callee else node.subgraphs:
             # Counted from the end, because the body of a Loop returns its condition first.
-            skipped = len(scope.outputs) - len(node.outputs) if node.standard_op == "Loop" else 0
-            for inner, outer in zip(scope.outputs[max(skipped, 0) :], node.outputs, strict=False):
+            skipped = len(graph.outputs) - len(node.outputs) if node.standard_op == "Loop" else 0
+            for inner, outer in zip(graph.outputs[max(skipped, 0) :], node.outputs, strict=False):
                 if outer is not None:
                     links.setdefault(inner, []).append(outer)
     return links
 
 
-def _derived(reader: Node) -> Iterator[Value]:
-    yield from filter(None, reader.outputs)
-    callee = reader.callee
-    for scope in (callee,) if callee else reader.bodies:
-        _clear_input_sizes(scope)
-        yield from scope.inputs
+def _derived(consumer: Node) -> Iterator[Value]:
+    yield from filter(None, consumer.outputs)
+    callee = consumer.callee
+    for graph in (callee,) if callee else consumer.subgraphs:
+        _clear_input_sizes(graph)
+        yield from graph.inputs
 
 
-def _clear_input_sizes(body: Scope) -> None:
-    if isinstance(body.proto, GraphProto):
-        for info in body.proto.input:
+def _clear_input_sizes(subgraph: Graph) -> None:
+    if isinstance(subgraph.proto, GraphProto):
+        for info in subgraph.proto.input:
             for dim in info.type.tensor_type.shape.dim:
                 if dim.HasField("dim_value"):
                     dim.ClearField("dim_value")

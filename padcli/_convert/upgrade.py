@@ -18,9 +18,9 @@ from padcli._convert.up import adapters_between
 from padcli._io.weights import Weights
 from padcli._ir import edit
 from padcli._ir.attributes import UnboundAttributeError
-from padcli._ir.core import FunctionId, Graph, Node, Scope
+from padcli._ir.core import FunctionId, Graph, Model, Node
 from padcli._ir.from_proto import function_id, index_model
-from padcli._ir.functions import callers_first, calls_in, has_default_body, reachable_roots
+from padcli._ir.functions import callers_first, calls_in, has_default_subgraph, reachable_roots
 from padcli._ir.to_proto import commit
 from padcli.errors import RefusedError, UsageError
 from padcli.reports import ConvertReport, NodeGroup
@@ -34,13 +34,13 @@ class Blocker(NamedTuple):
     reason: str
     hint: str | None
     opset: int  # the first one that the node does not reach
-    root: Scope
+    root: Graph
 
 
-def upgrade_graph(graph: Graph, target: int) -> ConvertReport:
+def upgrade_model(model: Model, target: int) -> ConvertReport:
     """Rewrite `graph.proto` for `target`, or refuse with every node that stands in the way."""
-    model = graph.proto
-    source, source_ir = default_opset(model), model.ir_version
+    proto = model.proto
+    source, source_ir = default_opset(proto), proto.ir_version
     if source is not None and target < source:
         raise UsageError(
             f"the model is at opset {source}, above {target}; use `padcli downgrade` to lower it"
@@ -49,18 +49,18 @@ def upgrade_graph(graph: Graph, target: int) -> ConvertReport:
     if source == target or source is None:
         return ConvertReport(source, source, source_ir, source_ir)
 
-    original = _copy(model)
-    attempt = _Attempt(graph, target)
+    original = _copy(proto)
+    attempt = _Attempt(model, target)
     if attempt.blockers:
-        raise _refusal(original, graph.weights, attempt)
-    unrunnable = find_unrunnable(_standard_ops(list(reachable_roots(graph))), target)
-    spread_staleness(graph)
-    commit(graph)
-    for index in reversed(range(len(model.functions))):
-        if function_id(model.functions[index]) in attempt.dropped:
-            del model.functions[index]
-    set_default_opset(model, target)
-    set_ir_version(model, max(source_ir, table.least_ir_version(target)))
+        raise _refusal(original, model.weights, attempt)
+    unrunnable = find_unrunnable(_standard_ops(list(reachable_roots(model))), target)
+    spread_staleness(model)
+    commit(model)
+    for index in reversed(range(len(proto.functions))):
+        if function_id(proto.functions[index]) in attempt.dropped:
+            del proto.functions[index]
+    set_default_opset(proto, target)
+    set_ir_version(proto, max(source_ir, table.least_ir_version(target)))
     counts = sorted(attempt.rewrites.items())
     rewrites = {f"{step.op} {step.old} to {step.new}": count for step, count in counts}
     dropped = tuple(
@@ -69,35 +69,35 @@ def upgrade_graph(graph: Graph, target: int) -> ConvertReport:
     )
     warnings = attempt.conversion.warnings.sentences() + dropped
     return ConvertReport(
-        source, target, source_ir, model.ir_version, rewrites, warnings, unrunnable
+        source, target, source_ir, proto.ir_version, rewrites, warnings, unrunnable
     )
 
 
-def highest_opset(graph: Graph) -> tuple[int, tuple[NodeGroup, ...]]:
+def highest_opset(model: Model) -> tuple[int, tuple[NodeGroup, ...]]:
     """The highest target that works, and the nodes that block the next one. Spoils the graph."""
-    source, newest = default_opset(graph.proto), table.newest_target()
+    source, newest = default_opset(model.proto), table.newest_target()
     if source is None or source >= newest:
         return source or newest, ()
-    original = _copy(graph.proto)
-    highest, blockers = _search_down(original, graph.weights, _Attempt(graph, newest))
+    original = _copy(model.proto)
+    highest, blockers = _search_down(original, model.weights, _Attempt(model, newest))
     return highest, _grouped([blocker for blocker in blockers if blocker.opset <= highest + 1])
 
 
 class _Attempt:
     """One pass over the index, towards one target. It commits nothing."""
 
-    def __init__(self, graph: Graph, target: int) -> None:
-        self.graph = graph
+    def __init__(self, model: Model, target: int) -> None:
+        self.model = model
         self.target = target
         self.blockers: list[Blocker] = []
         self.rewrites: Counter[table.Step] = Counter()
-        is_typed = any(map(has_default_body, graph.functions.values())) or any(
-            map(self._depends_on_facts, graph.all_nodes())
+        is_typed = any(map(has_default_subgraph, model.functions.values())) or any(
+            map(self._depends_on_facts, model.all_nodes())
         )
         if is_typed:
-            type_and_specialise(graph, self._depends_on_facts)
-        self.conversion = Conversion(graph, target, is_typed=is_typed)
-        for root in graph.roots:
+            type_and_specialise(model, self._depends_on_facts)
+        self.conversion = Conversion(model, target, is_typed=is_typed)
+        for root in model.roots:
             self._convert_scope(root)
         self.dropped = self._forgive_uncalled_functions()
 
@@ -107,10 +107,10 @@ class _Attempt:
             return False
         return any(adapter.needs_types for adapter in adapters) or node.has_reference
 
-    def _convert_scope(self, scope: Scope) -> None:
-        for node in list(scope.nodes()):
-            for body in node.bodies:
-                self._convert_scope(body)
+    def _convert_scope(self, graph: Graph) -> None:
+        for node in list(graph.nodes()):
+            for subgraph in node.subgraphs:
+                self._convert_scope(subgraph)
             if not node.standard_op:
                 continue
             was_opaque = node.opset < _FIRST_OPSET_WITH_FULL_INFERENCE
@@ -121,7 +121,7 @@ class _Attempt:
     def _convert_or_block(self, node: Node) -> None:
         op, source = node.op, node.opset
         if reason := _why_not_in_table(op, source, self.target):
-            self.blockers.append(Blocker(op, node.label, reason, None, source + 1, node.scope.root))
+            self.blockers.append(Blocker(op, node.label, reason, None, source + 1, node.graph.root))
             return
         if adapters_between(op, source, self.target):
             label = node.label
@@ -131,7 +131,7 @@ class _Attempt:
                     self.rewrites.update([step] if self._take_step(node) else [])
                 except CannotConvertError as error:
                     blocker = Blocker(
-                        op, label, error.reason, error.hint, step.new, node.scope.root
+                        op, label, error.reason, error.hint, step.new, node.graph.root
                     )
                     self.blockers.append(blocker)
                     return
@@ -160,19 +160,19 @@ class _Attempt:
 
     def _forgive_uncalled_functions(self) -> dict[FunctionId, None]:
         """Such a function cannot be specialised, and cannot change a result either, so it goes."""
-        graph = self.graph
+        model = self.model
         dropped: dict[FunctionId, None] = {}
         if not self.blockers:
             return dropped
-        reachable = reachable_roots(graph)
+        reachable = reachable_roots(model)
         blocked = {blocker.root for blocker in self.blockers} - reachable
         self.blockers = [blocker for blocker in self.blockers if blocker.root in reachable]
-        for key in reversed(callers_first(graph)):
-            function = graph.functions[key]
+        for key in reversed(callers_first(model)):
+            function = model.functions[key]
             if function in blocked or any(c.function_id in dropped for c in calls_in(function)):
                 dropped[key] = None
         for key in dropped:
-            del graph.functions[key]
+            del model.functions[key]
         return dropped
 
 
@@ -217,11 +217,11 @@ def _grouped(blockers: list[Blocker]) -> tuple[NodeGroup, ...]:
     return findings.groups()
 
 
-def _standard_ops(roots: list[Scope]) -> set[str]:
+def _standard_ops(roots: list[Graph]) -> set[str]:
     return {node.standard_op for root in roots for node in root.all_nodes()} - {""}
 
 
-def _copy(model: ModelProto) -> ModelProto:
+def _copy(proto: ModelProto) -> ModelProto:
     copy = ModelProto()
-    copy.CopyFrom(model)
+    copy.CopyFrom(proto)
     return copy

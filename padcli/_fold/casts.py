@@ -8,9 +8,9 @@ from onnx import TensorProto
 
 from padcli._fold.int32_shapes import Detours
 from padcli._fold.state import Fold
-from padcli._fold.validate import target_element
+from padcli._fold.validate import cast_to
 from padcli._ir.core import Node, Value
-from padcli._spec.dtypes import ELEMENT_TYPES, holds
+from padcli._spec.dtypes import DATA_TYPES, holds
 
 
 class Casts:
@@ -22,17 +22,17 @@ class Casts:
 
     def rewrite(self, node: Node) -> bool:
         """Simplify a valid Cast or CastLike. True if it is gone."""
-        fold, source, target = self.fold, node.operand(0), target_element(node)
-        if not source.element or not target:
+        fold, source, target = self.fold, node.operand(0), cast_to(node)
+        if not source.dtype or not target:
             return False
-        equals = {**self._equals.get(source, {}), source.element: source}
+        equals = {**self._equals.get(source, {}), source.dtype: source}
         if _saturates_infinity(node, target):
-            equals = {element: v for element, v in equals.items() if not _has_infinity(element)}
+            equals = {dtype: v for dtype, v in equals.items() if not _has_infinity(dtype)}
         if target in equals and fold.bypass(node, equals[target]):
             is_no_op = equals[target] is source
             fold.rewrites["No-op Cast dropped" if is_no_op else "Cast round trip dropped"] += 1
             return True
-        is_widening = (source.element, target) == (TensorProto.INT32, TensorProto.INT64)
+        is_widening = (source.dtype, target) == (TensorProto.INT32, TensorProto.INT64)
         if is_widening and (wide := self.detours.widened(source, node)) and fold.bypass(node, wide):
             fold.rewrites["Cast of sizes through int32 dropped"] += 1
             return True
@@ -49,9 +49,9 @@ class Casts:
         if middle not in self._equals or step is None or step.op not in ("Cast", "CastLike"):
             return None
         first = step.operand(0)
-        if middle.element == TensorProto.INT32 and self.detours.holds_sizes(first):
+        if middle.dtype == TensorProto.INT32 and self.detours.holds_sizes(first):
             return first if _is_ordinary(target) else None
-        return first if _can_skip(first.element, middle.element, target) else None
+        return first if _can_skip(first.dtype, middle.dtype, target) else None
 
 
 def _saturates_infinity(node: Node, target: int) -> bool:
@@ -59,13 +59,13 @@ def _saturates_infinity(node: Node, target: int) -> bool:
     return target == TensorProto.FLOAT8E5M2 and bool(node.get("saturate", 1))
 
 
-def _has_infinity(element: int) -> bool:
-    return holds(element, TensorProto.FLOAT8E5M2)
+def _has_infinity(dtype: int) -> bool:
+    return holds(dtype, TensorProto.FLOAT8E5M2)
 
 
-def _is_ordinary(element: int) -> bool:
+def _is_ordinary(dtype: int) -> bool:
     """A number or bool whose casts have no attributes and no quirks."""
-    return element <= TensorProto.BFLOAT16 and holds(element, element)
+    return dtype <= TensorProto.BFLOAT16 and holds(dtype, dtype)
 
 
 @functools.cache
@@ -74,5 +74,5 @@ def _can_skip(first: int, middle: int, last: int) -> bool:
     if not (all(map(_is_ordinary, (first, middle, last))) and holds(middle, first)):
         return False
     # A value that does not fit an integer type wraps, but from a float it is undefined.
-    is_from_float = ELEMENT_TYPES[middle].kind == "float"
-    return not is_from_float or ELEMENT_TYPES[last].kind in ("float", "bool") or holds(last, first)
+    is_from_float = DATA_TYPES[middle].kind == "float"
+    return not is_from_float or DATA_TYPES[last].kind in ("float", "bool") or holds(last, first)

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from onnx import SparseTensorProto, TensorProto
 
-from padcli._analysis.constants import DEDUCIBLE, SMALL, set_known, small_constant
+from padcli._analysis.constants import PROPAGATED_OPS, SMALL, set_const_value, small_constant
 from padcli._analysis.evaluators import (
     EVALUATION_ERRORS,
     EVALUATORS,
@@ -24,13 +24,13 @@ from padcli._analysis.kernels.arithmetic import ELEMENTWISE
 from padcli._analysis.kernels.call import TooLargeError, fits_an_array
 from padcli._analysis.shape_values import has_entries
 from padcli._fold.pads import amount_inputs
-from padcli._fold.state import TARGETS, Fold, Reason
+from padcli._fold.state import FOLDED_OP_OF, Fold, Reason
 from padcli._fold.streaming import stream
 from padcli._fold.validate import reject
 from padcli._io.tensors import from_array, sparse_to_array, to_array
 from padcli._ir.constants import is_constant, stored_tensor
 from padcli._ir.core import Node, Value
-from padcli._spec.dtypes import Array, element_name
+from padcli._spec.dtypes import Array, dtype_name
 from padcli.errors import InvalidOperationError, UndefinedResultError
 
 
@@ -43,7 +43,7 @@ class Chains:
 
     def note(self, node: Node) -> None:
         """Take in a node that is not itself to be folded, once `deduce` has seen it."""
-        if node.output.known is None:
+        if node.output.const_value is None:
             if node.op in EVALUATORS and self.has_constant_operands(node):
                 self.pending.update(filter(None, node.outputs))
         elif not self.fold.results.keys().isdisjoint(node.inputs) and self.store_known(node):
@@ -52,20 +52,25 @@ class Chains:
     def computes_on_data(self, node: Node) -> bool:
         """A short cut for most nodes of most models, of which there is nothing to deduce."""
         data = node.inputs[0] if node.inputs and node.op in ELEMENTWISE else None
-        if data is None or data.known is not None or data.producer is None or data in self.pending:
+        if (
+            data is None
+            or data.const_value is not None
+            or data.producer is None
+            or data in self.pending
+        ):
             return False
         return data.producer.op != "Constant" and not any(map(has_entries, node.inputs))
 
     def note_excluded(self, node: Node) -> None:
         if self.has_constant_operands(node):
-            family = TARGETS[node.op]
+            family = FOLDED_OP_OF[node.op]
             self.pending.add(node.output)
             reason = Reason(f"--ops leaves out {family}", f"add {family} to --ops")
             self._failed[node.output] = node, reason
 
     def has_constant_operands(self, node: Node) -> bool:
         for value in operands_of(node):
-            if value is None or value.known is not None or value in self.pending:
+            if value is None or value.const_value is not None or value in self.pending:
                 continue
             if (value.producer and value.producer.op != "Constant") or not is_constant(value):
                 return False
@@ -77,8 +82,8 @@ class Chains:
         if not any(value.is_used for value in outputs):
             return False
         for value in outputs:
-            if not self.fold.can_store(node, value.element):
-                kind = element_name(value.element)
+            if not self.fold.can_store(node, value.dtype):
+                kind = dtype_name(value.dtype)
                 self.fold.reasons[node] = Reason(f"a function cannot store {kind} at its opset")
                 return False
         self.fold.store(node, [self._result(value) for value in node.outputs])
@@ -88,8 +93,8 @@ class Chains:
     def _result(self, value: Value | None) -> TensorProto:
         if value is None:
             return TensorProto()
-        if value.known is not None:
-            return from_array(value.known, weights=self.fold.graph.weights)
+        if value.const_value is not None:
+            return from_array(value.const_value, weights=self.fold.model.weights)
         return self._computed.pop(value)
 
     def fold_target(self, node: Node) -> bool:
@@ -109,7 +114,7 @@ class Chains:
     def store_settings(self, node: Node) -> None:
         """Make the amounts, fill and axes stored constants wherever they are known."""
         for value in operands_of(node)[1:]:
-            if value is None or value.known is None or value.producer is None:
+            if value is None or value.const_value is None or value.producer is None:
                 continue
             if value.producer.op != "Constant" and self.store_known(value.producer):
                 self.fold.rewrites["Constant chain folded"] += 1
@@ -121,10 +126,10 @@ class Chains:
         while stack:
             value = stack.pop()
             node = value.producer
-            if value in seen or node is None or node.standard_op not in DEDUCIBLE:
+            if value in seen or node is None or node.standard_op not in PROPAGATED_OPS:
                 continue
             seen.add(value)
-            if value.known is None:
+            if value.const_value is None:
                 if node.op in EVALUATORS:
                     stack.extend(filter(None, operands_of(node)))
             elif self.store_known(node):
@@ -135,7 +140,7 @@ class Chains:
         for step in upstream([value], self._unresolved_operands):
             if self._is_unresolved(step) and step.producer:
                 self._compute(step.producer)
-                if step.known is not None and step.producer is not target:
+                if step.const_value is not None and step.producer is not target:
                     self.fold.is_settled = False  # nodes already passed may make use of it
         if value not in self._failed:
             return True
@@ -146,7 +151,7 @@ class Chains:
         return False
 
     def _is_unresolved(self, value: Value) -> bool:
-        is_done = value.known is not None or value in self._computed or value in self._failed
+        is_done = value.const_value is not None or value in self._computed or value in self._failed
         return value in self.pending and not is_done
 
     def _unresolved_operands(self, value: Value) -> list[Value]:
@@ -174,29 +179,29 @@ class Chains:
             return reject(self.fold, node, str(error))
         return Reason(str(error))
 
-    def _evaluate(self, node: Node, most_bytes: int) -> None:
-        weights, operands = self.fold.graph.weights, operands_of(node)
-        if self.fold.is_dry_run and self._pretend(node, most_bytes):
+    def _evaluate(self, node: Node, max_bytes: int) -> None:
+        weights, operands = self.fold.model.weights, operands_of(node)
+        if self.fold.is_dry_run and self._pretend(node, max_bytes):
             return
         first = self._tensor(node.operand(0))
-        if node.op in TARGETS and isinstance(first, TensorProto) and weights.blob(first):
-            settings = [self._read(value, most_bytes) if value else None for value in operands[1:]]
-            if (streamed := stream(node, first, settings, most_bytes)) is not None:
+        if node.op in FOLDED_OP_OF and isinstance(first, TensorProto) and weights.blob(first):
+            settings = [self._read(value, max_bytes) if value else None for value in operands[1:]]
+            if (streamed := stream(node, first, settings, max_bytes)) is not None:
                 self._computed[node.output] = streamed
                 return
-        read = {value: self._read(value, most_bytes) for value in dict.fromkeys(operands) if value}
-        results = evaluate(node, [read[value] if value else None for value in operands], most_bytes)
+        read = {value: self._read(value, max_bytes) for value in dict.fromkeys(operands) if value}
+        results = evaluate(node, [read[value] if value else None for value in operands], max_bytes)
         del read
         for value, result in zip(node.outputs, results, strict=True):
             if value is None:
                 continue
             if result.size <= SMALL:
-                set_known(value, result.copy())  # a view would keep its large source alive
+                set_const_value(value, result.copy())  # a view would keep its large source alive
             else:
-                set_known(value, result)
-                self._computed[value], value.known = from_array(result, weights=weights), None
+                set_const_value(value, result)
+                self._computed[value], value.const_value = from_array(result, weights=weights), None
 
-    def _pretend(self, node: Node, most_bytes: int) -> bool:
+    def _pretend(self, node: Node, max_bytes: int) -> bool:
         """Give large results a type and a size but no data, and take them to be defined."""
         operands, outputs = filter(None, operands_of(node)), list(filter(None, node.outputs))
         if all(small_constant(value) is not None for value in operands):
@@ -205,8 +210,8 @@ class Chains:
             sizes = [size for size in value.shape or () if size is not None]
             if len(sizes) != value.rank or math.prod(sizes) <= SMALL:
                 raise UndefinedResultError("it may fold, but only its large input can tell")
-            empty = TensorProto(data_type=value.element, dims=sizes)
-            if tensor_bytes(empty) > most_bytes:
+            empty = TensorProto(data_type=value.dtype, dims=sizes)
+            if tensor_bytes(empty) > max_bytes:
                 raise TooLargeError(tensor_bytes(empty))
             self._computed[value] = empty
         return True
@@ -218,20 +223,20 @@ class Chains:
         tensor = self._tensor(value)
         return held_bytes(value) if tensor is None else tensor_bytes(tensor)
 
-    def _read(self, value: Value, most_bytes: int) -> Array:
-        if value.known is not None:
-            return value.known
+    def _read(self, value: Value, max_bytes: int) -> Array:
+        if value.const_value is not None:
+            return value.const_value
         tensor = self._tensor(value)
         assert tensor is not None
         if isinstance(tensor, SparseTensorProto):
             dense = TensorProto(data_type=tensor.values.data_type, dims=tensor.dims)
-            if (size := tensor_bytes(dense) or 2 * math.prod(tensor.dims)) > most_bytes:
+            if (size := tensor_bytes(dense) or 2 * math.prod(tensor.dims)) > max_bytes:
                 raise TooLargeError(size)
         if not fits_an_array(tensor.dims):
             raise UndefinedResultError("its shape is beyond what an array can have")
         if isinstance(tensor, SparseTensorProto):
-            return sparse_to_array(tensor, self.fold.graph.weights)
-        return to_array(tensor, self.fold.graph.weights)
+            return sparse_to_array(tensor, self.fold.model.weights)
+        return to_array(tensor, self.fold.model.weights)
 
 
 def _settings(node: Node) -> list[Value]:

@@ -1,4 +1,4 @@
-"""A Pad, CenterCropPad or Cast that an earlier node of the same scope already computes.
+"""A Pad, CenterCropPad or Cast that an earlier node of the same graph already computes.
 
 Exporters repeat whole chains, so the inputs need only be computed in the same way. The other nodes
 of such a chain are compared but not merged: they go only if nothing else reads them.
@@ -10,7 +10,7 @@ from collections.abc import Hashable
 
 from padcli._analysis.constants import small_constant
 from padcli._analysis.evaluators import operands_of
-from padcli._fold.state import TARGETS, Fold
+from padcli._fold.state import FOLDED_OP_OF, Fold
 from padcli._ir.core import Node, Value
 
 _RANDOM_PREFIXES = ("Bernoulli", "Dropout", "Multinomial", "Random")
@@ -20,8 +20,8 @@ class RepeatedNodes:
     def __init__(self, fold: Fold) -> None:
         self.fold = fold
         self._original: dict[Value, Value] = {}  # the first value that is computed in the same way
-        # Signatures are worked out only once a value has a second reader of one operator.
-        self._first_reader: dict[tuple[Value, str], Node] = {}
+        # Signatures are worked out only once a value has a second consumer of one operator.
+        self._first_consumer: dict[tuple[Value, str], Node] = {}
         self._unsigned: set[Node] = set()
         self._by_signature: dict[Hashable, Node] = {}
 
@@ -29,7 +29,7 @@ class RepeatedNodes:
         """Take in a node, in running order. Returns the earlier one that it repeats."""
         if (data := _first_variable(node)) is None:
             return None
-        first = self._first_reader.setdefault((self._original.get(data, data), node.op), node)
+        first = self._first_consumer.setdefault((self._original.get(data, data), node.op), node)
         if first is node:
             self._unsigned.add(node)
             return None
@@ -48,7 +48,7 @@ class RepeatedNodes:
         earlier = self.note(node)
         if earlier is None or not earlier.is_alive or not self.fold.bypass(node, earlier.output):
             return False
-        self.fold.rewrites[f"Repeated {TARGETS[earlier.op]} dropped"] += 1
+        self.fold.rewrites[f"Repeated {FOLDED_OP_OF[earlier.op]} dropped"] += 1
         return True
 
     def _look_up(self, node: Node) -> Node:
@@ -56,10 +56,10 @@ class RepeatedNodes:
             return node
         inputs = list(map(self._identity, operands_of(node)))
         if node.op == "CastLike":
-            inputs.append(node.operand(1).element or node.operand(1))
+            inputs.append(node.operand(1).dtype or node.operand(1))
         attributes = sorted(attribute.SerializeToString() for attribute in node.attributes.values())
         slots = tuple(value is None for value in node.outputs)
-        signature = node.scope, node.op, tuple(inputs), tuple(attributes), slots
+        signature = node.graph, node.op, tuple(inputs), tuple(attributes), slots
         return self._by_signature.setdefault(signature, node)
 
     def _identity(self, value: Value | None) -> Hashable:
@@ -72,7 +72,7 @@ class RepeatedNodes:
 def _first_variable(node: Node) -> Value | None:
     """The first input that is not constant, or else the first."""
     for value in node.inputs:
-        if value is None or value.known is not None:
+        if value is None or value.const_value is not None:
             continue
         if value.is_input or (value.producer and value.producer.op != "Constant"):
             return value
@@ -81,6 +81,6 @@ def _first_variable(node: Node) -> Value | None:
 
 def _is_repeatable(node: Node) -> bool:
     """Whether the same inputs always give the same results."""
-    if not node.standard_op or node.bodies or node.has_reference:
+    if not node.standard_op or node.subgraphs or node.has_reference:
         return False  # a body may be random, and so may one that a reference stands for
     return node.schema is not None and not node.op.startswith(_RANDOM_PREFIXES)

@@ -9,42 +9,46 @@ from collections.abc import Hashable, Iterator
 from onnx import TensorProto
 
 from padcli._analysis.constants import SMALL
-from padcli._fold.state import TARGETS, Fold
+from padcli._fold.state import FOLDED_OP_OF, Fold
 from padcli._io.tensors import flat_chunks
 from padcli._io.weights import Weights
 from padcli._ir.constants import stored_tensor
-from padcli._ir.core import Scope, Value
+from padcli._ir.core import Graph, Value
 from padcli._spec.dtypes import pack
 
 
 def merge_equal_results(fold: Fold) -> None:
-    """Give each result's readers an equal constant of the same scope instead, if there is one."""
-    kinds: dict[Scope, set[Hashable]] = {}
+    """Give each result's consumers an equal constant of the same graph instead, if there is one."""
+    kinds: dict[Graph, set[Hashable]] = {}
     for value in fold.results:
-        if value.is_used and not (fold.is_dry_run and value.known is None):
-            kinds.setdefault(value.scope, set()).add(value.type.key)
-    for scope, wanted in kinds.items():
-        for group in _equal_groups(_constants(fold, scope, wanted), fold.graph.weights):
+        if value.is_used and not (fold.is_dry_run and value.const_value is None):
+            kinds.setdefault(value.graph, set()).add(value.fact.key)
+    for graph, wanted in kinds.items():
+        for group in _equal_groups(_constants(fold, graph, wanted), fold.model.weights):
             for value in group[1:]:
                 if value in fold.results and not value.keeps_name:
                     _merge(fold, value, group[0])
 
 
 def _merge(fold: Fold, value: Value, kept: Value) -> None:
-    is_data = any(reader.op in TARGETS and reader.inputs[0] is value for reader in value.readers)
+    is_data = any(
+        consumer.op in FOLDED_OP_OF and consumer.inputs[0] is value for consumer in value.consumers
+    )
     if fold.redirect(value, kept):
-        if is_data or value.known is None:  # `repeats` compares only small constants by contents
-            fold.is_settled = False  # its readers may now repeat one another
+        if (
+            is_data or value.const_value is None
+        ):  # `repeats` compares only small constants by contents
+            fold.is_settled = False  # its consumers may now repeat one another
         fold.released.append(value)
         fold.rewrites["Equal constants merged"] += 1
 
 
-def _constants(fold: Fold, scope: Scope, wanted: set[Hashable]) -> list[Value]:
-    """In an order in which each is defined before the readers of all that follow it."""
-    held = [v for v in scope.values.values() if v.initializer is not None and v.type.key in wanted]
+def _constants(fold: Fold, graph: Graph, wanted: set[Hashable]) -> list[Value]:
+    """In an order in which each is defined before the consumers of all that follow it."""
+    held = [v for v in graph.values.values() if v.initializer is not None and v.fact.key in wanted]
     held.sort(key=fold.results.__contains__)
-    made = [node.output for node in scope.nodes() if node.op == "Constant"]
-    return [value for value in held + made if value.type.key in wanted and value.is_used]
+    made = [node.output for node in graph.nodes() if node.op == "Constant"]
+    return [value for value in held + made if value.fact.key in wanted and value.is_used]
 
 
 def _equal_groups(values: list[Value], weights: Weights) -> Iterator[list[Value]]:
@@ -52,7 +56,7 @@ def _equal_groups(values: list[Value], weights: Weights) -> Iterator[list[Value]
     by_start: dict[Hashable, list[tuple[Value, TensorProto]]] = {}
     for value in values:
         if isinstance(tensor := stored_tensor(value), TensorProto):
-            key = value.type.key, _first_elements(tensor, weights)
+            key = value.fact.key, _first_elements(tensor, weights)
             by_start.setdefault(key, []).append((value, tensor))
     for similar in by_start.values():
         if len(similar) < 2:

@@ -8,8 +8,8 @@ from functools import partial
 
 from onnx import FunctionProto
 
-from padcli._analysis.constants import DEDUCIBLE, deduce_within, is_plain
-from padcli._analysis.infer import infer_node, infer_scope
+from padcli._analysis.constants import PROPAGATED_OPS, is_well_formed, propagate_within
+from padcli._analysis.infer import infer_graph, infer_node
 from padcli._defaults import DEFAULT_MAX_GROWTH, FOLDED_OPS
 from padcli._fold import pads
 from padcli._fold.casts import Casts
@@ -26,18 +26,18 @@ from padcli._fold.explain import Left, explain, grouped
 from padcli._fold.fuse_pad import absorb_pads
 from padcli._fold.inline_if import inline_decided_branches
 from padcli._fold.parameters import type_parameters
-from padcli._fold.state import TARGETS, Fold
+from padcli._fold.state import FOLDED_OP_OF, Fold
 from padcli._fold.validate import broken_rule, reject
-from padcli._ir.core import Graph, Node, Scope
+from padcli._ir.core import Graph, Model, Node
 from padcli._ir.from_proto import index_function
 from padcli._ir.functions import callers_first
-from padcli._ir.to_proto import commit_scope
+from padcli._ir.to_proto import commit_graph
 from padcli.errors import UsageError
 from padcli.reports import FoldReport
 
 
-def fold_graph(
-    graph: Graph,
+def fold_model(
+    model: Model,
     *,
     ops: Collection[str] = FOLDED_OPS,
     max_growth: int = DEFAULT_MAX_GROWTH,
@@ -55,9 +55,9 @@ def fold_graph(
     left: list[Left] = []
     warnings: list[str] = []
 
-    sure_to_run = _sure_to_run(graph)
+    sure_to_run = _sure_to_run(model)
 
-    def fold_root(root: Scope) -> None:
+    def fold_root(root: Graph) -> None:
         fold = Fold(root, ops, max_growth, root in sure_to_run, dry_run)
         _settle(fold)
         rewrites.update(+fold.rewrites)
@@ -71,24 +71,26 @@ def fold_graph(
         )
         if fold.rewrites.total():
             separate_reused_names(root)
-        commit_scope(root)
+        commit_graph(root)
 
-    type_parameters(graph)
+    type_parameters(model)
     # A caller's shapes are inferred through the messages of its callees, so those go first.
-    for key in reversed(callers_first(graph)):
-        function = graph.functions[key]
+    for key in reversed(callers_first(model)):
+        function = model.functions[key]
         fold_root(function)
-        if function.is_edited or any(b.is_edited for n in function.all_nodes() for b in n.bodies):
+        if function.is_edited or any(
+            b.is_edited for n in function.all_nodes() for b in n.subgraphs
+        ):
             assert isinstance(function.proto, FunctionProto)
-            graph.functions[key] = index_function(function.proto, graph)
-    fold_root(graph.main)
+            model.functions[key] = index_function(function.proto, model)
+    fold_root(model.main)
     return FoldReport(dict(sorted((+rewrites).items())), grouped(left), tuple(warnings))
 
 
-def _sure_to_run(graph: Graph) -> set[Scope]:
+def _sure_to_run(model: Model) -> set[Graph]:
     """The main graph, and the functions that it calls outside any branch or loop."""
-    found, pending = {graph.main}, [graph.main]
-    while pending and graph.functions:
+    found, pending = {model.main}, [model.main]
+    while pending and model.functions:
         for node in pending.pop().nodes():
             if node.callee is not None and node.callee not in found:
                 found.add(node.callee)
@@ -120,7 +122,7 @@ class _Round:
         fold = self.fold
         fold.targets.clear()
         fold.reasons.clear()
-        infer_scope(fold.root, self.visit)
+        infer_graph(fold.root, self.visit)
         sweep(fold)
         # These depend on who else reads a value, which is known only now.
         self.chains.store_parts_of_amounts()
@@ -135,17 +137,17 @@ class _Round:
     def visit(self, node: Node) -> None:
         if node in self.fold.waiting:
             self.fold.catch_up(node)
-        family = TARGETS.get(node.op)
+        family = FOLDED_OP_OF.get(node.op)
         if family is None:
             self.repeated.note(node)
         if node.op == "If" and node.standard_op:
             self.choices.append(node)
-        if node.op not in DEDUCIBLE:
+        if node.op not in PROPAGATED_OPS:
             return
-        if (family is None and self.chains.computes_on_data(node)) or not is_plain(node):
+        if (family is None and self.chains.computes_on_data(node)) or not is_well_formed(node):
             return
         if family is None:
-            deduce_within(node, self.fold.max_growth)
+            propagate_within(node, self.fold.max_growth)
             self.chains.note(node)
         elif family not in self.fold.ops:
             self.chains.note_excluded(node)
@@ -163,8 +165,8 @@ class _Round:
             fold.rewrites[f"Unused {family} dropped"] += 1
             fold.remove(node)
             return True
-        deduce_within(node, fold.max_growth)
-        is_folded = node.output.known is not None and chains.store_known(node)
+        propagate_within(node, fold.max_growth)
+        is_folded = node.output.const_value is not None and chains.store_known(node)
         if not is_folded:
             if self.rewrites[family](node):
                 return True

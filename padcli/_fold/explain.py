@@ -7,21 +7,21 @@ from collections.abc import Iterable, Iterator
 
 from padcli._fold.input_dependence import Cause, Causes
 from padcli._fold.pads import amount_inputs
-from padcli._fold.state import TARGETS, Fold, Reason
-from padcli._fold.validate import target_element
+from padcli._fold.state import FOLDED_OP_OF, Fold, Reason
+from padcli._fold.validate import cast_to
 from padcli._ir.constants import is_constant
 from padcli._ir.core import Node, Value
-from padcli._spec.dtypes import element_name
+from padcli._spec.dtypes import dtype_name
 from padcli.reports import NodeGroup
 
 Left = tuple[str, Reason, str]  # the operator, why it stays, and the node's label
-_MOST_NAMED = 4
+_MAX_NAMED = 4
 
 
 def explain(fold: Fold) -> Iterator[Left]:
     explainer = _Explainer(fold)
     for node in fold.root.all_nodes():
-        if node.op in TARGETS and node.standard_op:
+        if node.op in FOLDED_OP_OF and node.standard_op:
             yield node.op, explainer.reason(node), node.label
 
 
@@ -51,7 +51,7 @@ class _Explainer:
         return Causes(self.fold.root)
 
     def reason(self, node: Node) -> Reason:
-        family = TARGETS[node.op]
+        family = FOLDED_OP_OF[node.op]
         if family not in self.fold.ops:
             return Reason(f"--ops leaves out {family}", f"add {family} to --ops")
         if node in self.fold.reasons:
@@ -74,8 +74,8 @@ class _Explainer:
         return self._cast_reason(node) if family == "Cast" else _RUN_TIME_DATA
 
     def _cast_reason(self, node: Node) -> Reason:
-        data, target = node.operand(0), target_element(node)
-        if not data.element or not target:
+        data, target = node.operand(0), cast_to(node)
+        if not data.dtype or not target:
             return Reason("inference does not prove the types that it converts between")
         # Tracing takes a pass over the graph, so only a value as small as a shape gets one.
         if data.shape in ((), *((length,) for length in range(9))):
@@ -83,7 +83,7 @@ class _Explainer:
             if causes and all(_is_pinnable(cause) for cause in causes):
                 return _depends("its input depends on", causes)
         return Reason(
-            f"it converts run-time data from {element_name(data.element)} to {element_name(target)}"
+            f"it converts run-time data from {dtype_name(data.dtype)} to {dtype_name(target)}"
         )
 
 
@@ -101,9 +101,9 @@ def _depends(start: str, causes: list[Cause]) -> Reason:
         if value is None:
             unproven = "a size that inference does not prove" if causes else "a run-time value"
             return Reason(f"{start} {unproven}")
-        if not value.scope.is_main:
+        if not value.graph.is_main:
             return Reason(
-                f"{start} a parameter of its {'body' if value.scope.owner else 'function'}"
+                f"{start} a parameter of its {'body' if value.graph.owner else 'function'}"
             )
         if value.initializer is not None:
             return Reason(
@@ -112,18 +112,18 @@ def _depends(start: str, causes: list[Cause]) -> Reason:
             )
         return Reason(f"{start} the values of input {value.name}")
     by_input: dict[Value, list[Cause]] = {}
-    for cause in causes[:_MOST_NAMED]:
+    for cause in causes[:_MAX_NAMED]:
         assert cause.value is not None
         by_input.setdefault(cause.value, []).append(cause)
     named = " and ".join(_describe(value, group) for value, group in by_input.items())
     flags = " ".join(flag for value, group in by_input.items() for flag in _flags(value, group))
-    more = len(causes) > _MOST_NAMED
+    more = len(causes) > _MAX_NAMED
     hint = f"pin {'it' if len(causes) == 1 else 'them'} with {flags}{' ...' * more}"
     return Reason(f"{start} {named}{', and more' * more}", hint)
 
 
 def _labels(value: Value, causes: list[Cause]) -> list[str | int]:
-    dims = value.type.dims or ()
+    dims = value.fact.dims or ()
     axes = [cause.axis for cause in causes if cause.axis is not None]
     return [size if isinstance(size := dims[axis], str) else axis for axis in axes]
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from onnx import TensorProto
 
-from padcli._analysis.constants import is_plain
+from padcli._analysis.constants import is_well_formed
 from padcli._fold import pads
 from padcli._fold.constant_folding import Chains
 from padcli._fold.pads import ZERO, Padding
@@ -20,82 +20,82 @@ _LOWEST: dict[int, bytes] = {TensorProto.UINT8: ZERO, TensorProto.INT8: b"\x80"}
 _LARGEST_PAD = 2**31 - 1
 
 
-def data_rank(reader: Node) -> int | None:
+def data_rank(consumer: Node) -> int | None:
     """The rank that the kernel of a Conv or a pool demands of its data."""
-    if kernel := reader.get("kernel_shape"):
+    if kernel := consumer.get("kernel_shape"):
         return len(kernel) + 2
-    return reader.operand(1).rank if reader.op == "Conv" else None
+    return consumer.operand(1).rank if consumer.op == "Conv" else None
 
 
-def _totals(padding: Padding, reader: Node) -> list[int]:
-    """The reader's pads with the Pad's added. Empty if they are not for the same axes."""
+def _totals(padding: Padding, consumer: Node) -> list[int]:
+    """The consumer's pads with the Pad's added. Empty if they are not for the same axes."""
     added = padding.begins[2:] + padding.ends[2:]
-    own = reader.get("pads") or [0] * len(added)
+    own = consumer.get("pads") or [0] * len(added)
     return [a + b for a, b in zip(added, own, strict=True)] if len(own) == len(added) else []
 
 
-def _obstacle_to_any(padding: Padding, reader: Node) -> str | None:
-    op, auto_pad = reader.op, reader.get("auto_pad", "NOTSET")
+def _obstacle_to_any(padding: Padding, consumer: Node) -> str | None:
+    op, auto_pad = consumer.op, consumer.get("auto_pad", "NOTSET")
     if padding.mode != "constant":
         return f"the {op} after it cannot pad in mode {padding.mode}"
     if min(padding.amounts, default=0) < 0:
         return f"the {op} after it cannot crop"
     if any(padding.begins[:2] + padding.ends[:2]):
         return f"the {op} after it cannot pad the batch or the channels"
-    if auto_pad != "NOTSET" and (auto_pad != "VALID" or any(reader.get("pads", ()))):
+    if auto_pad != "NOTSET" and (auto_pad != "VALID" or any(consumer.get("pads", ()))):
         return f"the {op} after it works out its own pads, by auto_pad {auto_pad}"
-    totals = _totals(padding, reader)
-    if not totals or min(reader.get("pads") or [0]) < 0 or max(totals) > _LARGEST_PAD:
+    totals = _totals(padding, consumer)
+    if not totals or min(consumer.get("pads") or [0]) < 0 or max(totals) > _LARGEST_PAD:
         return f"its amounts do not fit the pads of the {op} after it"
     return None
 
 
-def obstacle_to_conv(fold: Fold, padding: Padding, reader: Node) -> str | None:
-    if obstacle := _obstacle_to_any(padding, reader):
+def obstacle_to_conv(fold: Fold, padding: Padding, consumer: Node) -> str | None:
+    if obstacle := _obstacle_to_any(padding, consumer):
         return obstacle
     return None if padding.fill == ZERO else "the Conv after it pads only with a constant +0"
 
 
-def _obstacle_to_pool(padding: Padding, reader: Node) -> str | None:
-    if obstacle := _obstacle_to_any(padding, reader):
+def _obstacle_to_pool(padding: Padding, consumer: Node) -> str | None:
+    if obstacle := _obstacle_to_any(padding, consumer):
         return obstacle
-    if reader.get("ceil_mode"):
-        return f"the {reader.op} after it has ceil_mode, which treats its own pads differently"
-    if any(step != 1 for step in reader.get("dilations", ())):
-        return f"the {reader.op} after it is dilated"
-    totals, kernel = _totals(padding, reader), 2 * reader.get("kernel_shape", [])
+    if consumer.get("ceil_mode"):
+        return f"the {consumer.op} after it has ceil_mode, which treats its own pads differently"
+    if any(step != 1 for step in consumer.get("dilations", ())):
+        return f"the {consumer.op} after it is dilated"
+    totals, kernel = _totals(padding, consumer), 2 * consumer.get("kernel_shape", [])
     if len(kernel) != len(totals) or any(t >= k for t, k in zip(totals, kernel, strict=True)):
-        return f"the {reader.op} after it takes only pads smaller than its kernel"
+        return f"the {consumer.op} after it takes only pads smaller than its kernel"
     return None
 
 
-def obstacle_to_average_pool(fold: Fold, padding: Padding, reader: Node) -> str | None:
-    if obstacle := _obstacle_to_pool(padding, reader):
+def obstacle_to_average_pool(fold: Fold, padding: Padding, consumer: Node) -> str | None:
+    if obstacle := _obstacle_to_pool(padding, consumer):
         return obstacle
     if padding.fill != ZERO:
         return "the AveragePool after it pads only with a constant +0"
-    if reader.opset < 7:
+    if consumer.opset < 7:
         return "AveragePool cannot count its pads before opset 7"
-    if any(reader.get("pads", ())) and not reader.get("count_include_pad"):
+    if any(consumer.get("pads", ())) and not consumer.get("count_include_pad"):
         return "the AveragePool after it has pads of its own that it does not count"
     return None
 
 
-def obstacle_to_max_pool(fold: Fold, padding: Padding, reader: Node) -> str | None:
-    if any(reader.outputs[1:]):
+def obstacle_to_max_pool(fold: Fold, padding: Padding, consumer: Node) -> str | None:
+    if any(consumer.outputs[1:]):
         return "the MaxPool after it gives indices, which count the padding"
-    element = reader.operand(0).element
-    if element not in _LOWEST or padding.fill != _LOWEST[element]:
+    dtype = consumer.operand(0).dtype
+    if dtype not in _LOWEST or padding.fill != _LOWEST[dtype]:
         return "its fill can win in the MaxPool after it, whose own padding never does"
-    return _obstacle_to_pool(padding, reader)
+    return _obstacle_to_pool(padding, consumer)
 
 
-def add_to_window(fold: Fold, padding: Padding, reader: Node) -> None:
-    edit.set_attribute(reader, "pads", _totals(padding, reader))
-    if reader.get("auto_pad") == "VALID":
-        edit.set_attribute(reader, "auto_pad", None)
-    if reader.op == "AveragePool":
-        edit.set_attribute(reader, "count_include_pad", 1)
+def add_to_window(fold: Fold, padding: Padding, consumer: Node) -> None:
+    edit.set_attribute(consumer, "pads", _totals(padding, consumer))
+    if consumer.get("auto_pad") == "VALID":
+        edit.set_attribute(consumer, "auto_pad", None)
+    if consumer.op == "AveragePool":
+        edit.set_attribute(consumer, "count_include_pad", 1)
 
 
 class _Absorber(NamedTuple):
@@ -120,31 +120,33 @@ def absorb_pads(fold: Fold, chains: Chains) -> None:
 
 def _absorb(fold: Fold, chains: Chains, node: Node) -> None:
     padded, data = node.output, node.operand(0)
-    takers = [reader for reader in padded.readers if reader.op in _ABSORBERS]
-    takers = [r for r in takers if is_plain(r) and padded not in r.inputs[1:]]
+    takers = [consumer for consumer in padded.consumers if consumer.op in _ABSORBERS]
+    takers = [r for r in takers if is_well_formed(r) and padded not in r.inputs[1:]]
     padding = pads.padding_of(fold, node, data_rank(takers[0])) if takers else None
     if padding is None:
         return
-    obstacles = (_ABSORBERS[reader.op].obstacle(fold, padding, reader) for reader in takers)
+    obstacles = (_ABSORBERS[consumer.op].obstacle(fold, padding, consumer) for consumer in takers)
     obstacle = next(filter(None, obstacles), None)
-    measurers = [r for r in padded.readers if _reads_only_known_shape(fold, r)]
-    is_shared = padded.keeps_name or len(takers) + len(measurers) < len(padded.readers)
+    measurers = [r for r in padded.consumers if _reads_only_known_shape(fold, r)]
+    is_shared = padded.keeps_name or len(takers) + len(measurers) < len(padded.consumers)
     if not obstacle and (is_shared or not edit.can_see(takers, data)):
         obstacle = f"its result is needed apart from the {takers[0].op} after it"
     if obstacle:
         fold.reasons.setdefault(node, Reason(obstacle))
         return
-    for reader in measurers:
-        fold.rewrites["Constant chain folded"] += chains.store_known(reader)
-    for reader in takers:
-        _ABSORBERS[reader.op].add(fold, padding, reader)
-        fold.read_instead(reader, data)
-        fold.rewrites[f"Pad into {reader.op}"] += 1
+    for consumer in measurers:
+        fold.rewrites["Constant chain folded"] += chains.store_known(consumer)
+    for consumer in takers:
+        _ABSORBERS[consumer.op].add(fold, padding, consumer)
+        fold.read_instead(consumer, data)
+        fold.rewrites[f"Pad into {consumer.op}"] += 1
     fold.remove(node)
 
 
-def _reads_only_known_shape(fold: Fold, reader: Node) -> bool:
-    if reader.op not in ("Shape", "Size") or not is_plain(reader):
+def _reads_only_known_shape(fold: Fold, consumer: Node) -> bool:
+    if consumer.op not in ("Shape", "Size") or not is_well_formed(consumer):
         return False
-    result = reader.output
-    return result.known is not None and result.is_used and fold.can_store(reader, result.element)
+    result = consumer.output
+    return (
+        result.const_value is not None and result.is_used and fold.can_store(consumer, result.dtype)
+    )

@@ -11,22 +11,22 @@ from onnx import TensorProto
 from padcli._fold.state import Fold
 from padcli._ir import edit
 from padcli._ir.constants import read_constant
-from padcli._ir.core import Node, Scope, Value
+from padcli._ir.core import Graph, Node, Value
 
 _IDENTITY_TAKES_ANY_TYPE = 16
 
 
 def inline_decided_branches(fold: Fold, choices: list[Node]) -> None:
     """`choices` are If nodes that have just been inferred, inner ones first."""
-    node_names: dict[Scope, set[str]] = {}
+    node_names: dict[Graph, set[str]] = {}
     for node in choices:
         taken = _branch_to_inline(fold, node) if node.is_alive else None
         if taken is None:
             continue
-        if node.scope not in node_names:
-            node_names[node.scope] = {other.proto.name for other in node.scope.nodes()}
-        _move_values(taken, node.scope)
-        _move_nodes(taken, node, node_names[node.scope])
+        if node.graph not in node_names:
+            node_names[node.graph] = {other.proto.name for other in node.graph.nodes()}
+        _move_values(taken, node.graph)
+        _move_nodes(taken, node, node_names[node.graph])
         fold.remove(node)
         for inner, outer in zip(taken.outputs, node.outputs, strict=True):
             if outer is not None:
@@ -36,19 +36,19 @@ def inline_decided_branches(fold: Fold, choices: list[Node]) -> None:
         fold.is_settled = False
 
 
-def _branch_to_inline(fold: Fold, node: Node) -> Scope | None:
+def _branch_to_inline(fold: Fold, node: Node) -> Graph | None:
     condition = read_constant(node.input(0), 1)
-    if condition is None or not condition.size or len(node.bodies) != 2 or node.has_reference:
+    if condition is None or not condition.size or len(node.subgraphs) != 2 or node.has_reference:
         return None
     wanted = "then_branch" if condition.item() else "else_branch"
-    taken, other = sorted(node.bodies, key=lambda body: body.attribute != wanted)
+    taken, other = sorted(node.subgraphs, key=lambda subgraph: subgraph.attribute != wanted)
     is_impossible = any(n in fold.invalid or _defies_inference(n) for n in other.all_nodes())
     return taken if is_impossible and _can_move(taken, node) else None
 
 
 def _defies_inference(node: Node) -> bool:
     """True of a few valid nodes too, which does no harm."""
-    if not node.standard_op or node.bodies or not node.outputs or node.outputs[0] is None:
+    if not node.standard_op or node.subgraphs or not node.outputs or node.outputs[0] is None:
         return False
     shape = node.output.shape
     is_open = shape is None or (bool(shape) and not any(shape))
@@ -56,48 +56,48 @@ def _defies_inference(node: Node) -> bool:
     return is_open and data is not None and any(data.shape or ())
 
 
-def _can_move(body: Scope, owner: Node) -> bool:
-    if body.inputs or len(body.outputs) != len(owner.outputs):
+def _can_move(subgraph: Graph, owner: Node) -> bool:
+    if subgraph.inputs or len(subgraph.outputs) != len(owner.outputs):
         return False
-    if owner.opset < _IDENTITY_TAKES_ANY_TYPE and not all(v.element for v in body.outputs):
+    if owner.opset < _IDENTITY_TAKES_ANY_TYPE and not all(v.dtype for v in subgraph.outputs):
         return False
-    takes_initializers = not body.in_function and body.graph.proto.ir_version >= 4
+    takes_initializers = not subgraph.in_function and subgraph.model.proto.ir_version >= 4
     return all(
         not value.is_annotated
         and (
             value.initializer is None
             or (takes_initializers and isinstance(value.initializer, TensorProto))
         )
-        for value in body.values.values()
+        for value in subgraph.values.values()
     )
 
 
-def _move_values(body: Scope, scope: Scope) -> None:
+def _move_values(subgraph: Graph, graph: Graph) -> None:
     """Under new names, since a sibling body or a later node may use the old ones."""
-    moved: list[Value] = list(body.values.values())
-    body.values.clear()
+    moved: list[Value] = list(subgraph.values.values())
+    subgraph.values.clear()
     for value in moved:
-        value.name, value.scope = scope.graph.new_name(value.name), scope
-        scope.values[value.name] = value
+        value.name, value.graph = graph.model.new_name(value.name), graph
+        graph.values[value.name] = value
         if isinstance(value.initializer, TensorProto):
             edit.set_initializer(value, value.initializer)
-        for reader in value.readers:
-            reader.is_rewired = reader.scope.is_edited = True
+        for consumer in value.consumers:
+            consumer.is_rewired = consumer.graph.is_edited = True
 
 
-def _move_nodes(body: Scope, owner: Node, taken_names: set[str]) -> None:
-    scope = owner.scope
-    for node in list(body.nodes()):
-        node.scope, node.is_rewired = scope, True
-        for inner in node.bodies:
-            inner.parent = scope
+def _move_nodes(subgraph: Graph, owner: Node, taken_names: set[str]) -> None:
+    graph = owner.graph
+    for node in list(subgraph.nodes()):
+        node.graph, node.is_rewired = graph, True
+        for inner in node.subgraphs:
+            inner.parent = graph
         node.previous, node.next = owner.previous, owner
         if owner.previous:
             owner.previous.next = node
         else:
-            scope.first = node
+            graph.first = node
         owner.previous = node
         if node.proto.name in taken_names:  # ONNX Runtime wants them unique within a graph
             node.proto.ClearField("name")
         taken_names.add(node.proto.name)
-    body.first = body.last = None
+    subgraph.first = subgraph.last = None

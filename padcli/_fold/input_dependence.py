@@ -10,7 +10,7 @@ from typing import NamedTuple
 from padcli._analysis.infer import FIRST_INPUT_READ
 from padcli._analysis.shape_values import Unknown, entries_of
 from padcli._ir.constants import stored_tensor
-from padcli._ir.core import Node, Scope, Value
+from padcli._ir.core import Graph, Node, Value
 from padcli._ir.from_proto import values_read
 from padcli._spec.dtypes import Array
 
@@ -24,7 +24,7 @@ class Cause(NamedTuple):
 
 
 class Causes:
-    def __init__(self, root: Scope) -> None:
+    def __init__(self, root: Graph) -> None:
         self._all: list[Cause] = []
         self._unproven = self._new(Cause(None))
         self._of_label: dict[str, int] = {}
@@ -46,26 +46,26 @@ class Causes:
         self._all.append(cause)
         return 1 << (len(self._all) - 1)
 
-    def _trace(self, scope: Scope) -> None:
-        for value in scope.inputs:
+    def _trace(self, graph: Graph) -> None:
+        for value in graph.inputs:
             self._of_contents[value] = self._new(Cause(value))
-            if not scope.is_main:
+            if not graph.is_main:
                 self._of_sizes[value] = self._of_contents[value]
-            elif value.type.dims is None:
+            elif value.fact.dims is None:
                 self._of_sizes[value] = self._new(Cause(value, is_rank=True))
-            for axis, size in enumerate(value.type.dims or () if scope.is_main else ()):
+            for axis, size in enumerate(value.fact.dims or () if graph.is_main else ()):
                 if size is None:
                     self._of_axis[value, axis] = self._new(Cause(value, axis))
                 elif isinstance(size, str) and size not in self._of_label:
                     self._of_label[size] = self._new(Cause(value, axis))
-        for node in scope.nodes():
-            for body in node.bodies:
-                self._trace(body)
-            if node.inputs or node.bodies:
+        for node in graph.nodes():
+            for subgraph in node.subgraphs:
+                self._trace(subgraph)
+            if node.inputs or node.subgraphs:
                 self._pass_through(node)
 
     def _size(self, value: Value, axis: int) -> int:
-        size = (value.type.dims or ())[axis] if axis < (value.rank or 0) else None
+        size = (value.fact.dims or ())[axis] if axis < (value.rank or 0) else None
         if isinstance(size, int):
             return 0
         if size in self._of_label:
@@ -94,12 +94,16 @@ class Causes:
         for setting in node.inputs[FIRST_INPUT_READ.get(node.op, len(node.inputs)) :]:
             sizes |= self._of_contents.get(setting, 0) if setting else 0
         for output in node.outputs:
-            if output is None or output.known is not None or stored_tensor(output) is not None:
+            if (
+                output is None
+                or output.const_value is not None
+                or stored_tensor(output) is not None
+            ):
                 continue
             entries = entries_of(output)
             self._of_contents[output] = contents if entries is None else self._of_entries(entries)
             kept = 0  # a size that keeps its label is not what the others depend on
-            for size in output.type.dims or ():
+            for size in output.fact.dims or ():
                 kept |= self._of_label.get(size, 0) if isinstance(size, str) else 0
             self._of_sizes[output] = sizes & ~kept or sizes
 

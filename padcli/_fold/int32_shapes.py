@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 from onnx import TensorProto
 
-from padcli._analysis.constants import deduce_within, is_plain, small_constant
+from padcli._analysis.constants import is_well_formed, propagate_within, small_constant
 from padcli._analysis.infer import infer_node
 from padcli._analysis.kernels.rearrange import REARRANGERS
 from padcli._fold.constant_folding import upstream
@@ -28,7 +28,7 @@ class Detours:
 
     def holds_sizes(self, value: Value) -> bool:
         """Whether an int64 or int32 value is made only of sizes and of constants that fit int32."""
-        if value.element not in (TensorProto.INT32, TensorProto.INT64):
+        if value.dtype not in (TensorProto.INT32, TensorProto.INT64):
             return False
         for step in upstream([value], lambda v: () if v in self._is_sizes else _parts(v)):
             if step not in self._is_sizes:
@@ -37,61 +37,61 @@ class Detours:
                 self._is_sizes[step] = is_joined or _is_leaf(step)
         return self._is_sizes[value]
 
-    def widened(self, value: Value, reader: Node) -> Value | None:
+    def widened(self, value: Value, consumer: Node) -> Value | None:
         """An int64 value with the contents of an int32 one, made without any Cast."""
-        if value.scope is not reader.scope or not self.holds_sizes(value):
+        if value.graph is not consumer.graph or not self.holds_sizes(value):
             return None
-        if not self.fold.can_store(reader, TensorProto.INT64):
+        if not self.fold.can_store(consumer, TensorProto.INT64):
             return None
 
         def narrow_parts(step: Value) -> list[Value]:
-            is_done = step in self._twins or step.element == TensorProto.INT64
+            is_done = step in self._twins or step.dtype == TensorProto.INT64
             return [] if is_done else _parts(step)
 
         for step in upstream([value], narrow_parts):
-            if step not in self._twins and step.element == TensorProto.INT32:
+            if step not in self._twins and step.dtype == TensorProto.INT32:
                 self._make_twin(step)
-        return self._twins.get(value) if value.known is None else None
+        return self._twins.get(value) if value.const_value is None else None
 
     def _make_twin(self, value: Value) -> None:
         node, parts = value.producer, _parts(value)
         if node is None or not parts:
-            return  # a constant, which each reader widens in its own scope
+            return  # a constant, which each consumer widens in its own graph
         if node.op == "Cast":
             self._twins[value] = parts[0]
             return
         inputs = [*(self._wide_part(part, node) for part in parts), *node.inputs[len(parts) :]]
-        outputs = [v and edit.new_value(node.scope, f"{v.name}_int64") for v in node.outputs]
+        outputs = [v and edit.new_value(node.graph, f"{v.name}_int64") for v in node.outputs]
         twin = edit.insert_node(node, node.op, inputs, outputs, node.attributes)
         infer_node(twin)
-        deduce_within(twin, self.fold.max_growth)
+        propagate_within(twin, self.fold.max_growth)
         for old, new in zip(node.outputs, outputs, strict=True):
             if old and new:
                 self._twins[old] = new
                 self.fold.released.append(new)
 
-    def _wide_part(self, part: Value, reader: Node) -> Value:
+    def _wide_part(self, part: Value, consumer: Node) -> Value:
         if part in self._twins:
             return self._twins[part]
         array = small_constant(part)
         assert array is not None
-        return self.fold.new_constant(reader, f"{part.name}_int64", array.astype(np.int64))
+        return self.fold.new_constant(consumer, f"{part.name}_int64", array.astype(np.int64))
 
 
 def _parts(value: Value) -> list[Value]:
-    """The values whose elements this one is made of, within its own scope."""
+    """The values whose elements this one is made of, within its own graph."""
     node = value.producer
-    if node is None or small_constant(value) is not None or not is_plain(node):
+    if node is None or small_constant(value) is not None or not is_well_formed(node):
         return []
     if node.op not in REARRANGERS and node.op != "Cast":
         return []
     moved = node.inputs if node.op == "Concat" else node.inputs[:1]
     parts = [part for part in moved if part is not None]
-    expected = TensorProto.INT64 if node.op == "Cast" else value.element
-    if any(part.element != expected for part in parts):
+    expected = TensorProto.INT64 if node.op == "Cast" else value.dtype
+    if any(part.dtype != expected for part in parts):
         return []
-    is_local = all(p.scope is value.scope or small_constant(p) is not None for p in parts)
-    return parts if is_local and (node.op != "Cast" or parts[0].known is None) else []
+    is_local = all(p.graph is value.graph or small_constant(p) is not None for p in parts)
+    return parts if is_local and (node.op != "Cast" or parts[0].const_value is None) else []
 
 
 def _is_leaf(value: Value) -> bool:

@@ -8,12 +8,12 @@ import numpy as np
 from onnx import TensorProto
 
 from padcli import ops
-from padcli._analysis.constants import is_plain, small_constant
+from padcli._analysis.constants import is_well_formed, small_constant
 from padcli._fold.state import Fold
 from padcli._io.utf8 import encoded
 from padcli._ir import edit
 from padcli._ir.constants import stored_tensor
-from padcli._ir.core import Graph, Node, Value
+from padcli._ir.core import Model, Node, Value
 from padcli._spec.dtypes import Array
 from padcli.errors import InvalidOperationError
 
@@ -48,9 +48,9 @@ def _given_amounts(node: Node) -> list[int] | None:
 def padding_of(fold: Fold, node: Node | None, rank: int | None = None) -> Padding | None:
     """None unless the node is a valid Pad with constant amounts and axes.
 
-    `rank` is what a reader demands of the result, for where inference has not proven one.
+    `rank` is what a consumer demands of the result, for where inference has not proven one.
     """
-    if node is None or node.op != "Pad" or not is_plain(node) or node in fold.invalid:
+    if node is None or node.op != "Pad" or not is_well_formed(node) or node in fold.invalid:
         return None
     amounts, axes = _given_amounts(node), small_constant(node.input(3))
     if amounts is None:
@@ -63,7 +63,7 @@ def padding_of(fold: Fold, node: Node | None, rank: int | None = None) -> Paddin
         return None
     try:
         begins, ends = ops.expand_pads(amounts, rank, axes)
-    except InvalidOperationError:  # the axes do not fit the reader's rank
+    except InvalidOperationError:  # the axes do not fit the consumer's rank
         return None
     return Padding(node.get("mode", "constant"), begins, ends, _fill(node))
 
@@ -73,7 +73,7 @@ def _fill(node: Node) -> bytes | None:
     if node.opset < 11:
         array = np.array(node.get("value", 0), np.float32)
     elif node.input(2) is None:
-        has_no_zero = node.operand(0).element == TensorProto.FLOAT8E8M0
+        has_no_zero = node.operand(0).dtype == TensorProto.FLOAT8E8M0
         return None if has_no_zero else ZERO
     elif (array := small_constant(node.input(2))) is None:
         return None
@@ -111,9 +111,9 @@ def drop_needless_center_crop_pad(fold: Fold, node: Node) -> bool:
     return False
 
 
-def obstacle_to_pad(fold: Fold, first: Padding, reader: Node) -> str | None:
-    """Why the Pad `reader` cannot do the work of the one before it too."""
-    second = padding_of(fold, reader)
+def obstacle_to_pad(fold: Fold, first: Padding, consumer: Node) -> str | None:
+    """Why the Pad `consumer` cannot do the work of the one before it too."""
+    second = padding_of(fold, consumer)
     if second is None or len(first.amounts) != len(second.amounts):
         return "the amounts of the Pad after it are not constant"
     pairs = list(zip(first.amounts, second.amounts, strict=True))
@@ -130,7 +130,7 @@ def obstacle_to_pad(fold: Fold, first: Padding, reader: Node) -> str | None:
         return "the Pad after it has another fill"
     if any(one < 0 < other for one, other in pairs):
         return "the Pad after it pads a side that it crops"
-    sizes = reader.operand(0).shape or (None,) * len(first.begins)
+    sizes = consumer.operand(0).shape or (None,) * len(first.begins)
     if any(map(_may_crop_past_data, sizes, first.begins, first.ends, second.begins, second.ends)):
         return "the Pad after it may crop more than the data has, which some runtimes reject"
     return None
@@ -146,15 +146,17 @@ def _may_crop_past_data(
     return (end > 0 and next_begin < -max(begin, 0)) or (begin > 0 and next_end < -max(end, 0))
 
 
-def add_to_pad(fold: Fold, first: Padding, reader: Node) -> None:
-    second = padding_of(fold, reader)
+def add_to_pad(fold: Fold, first: Padding, consumer: Node) -> None:
+    second = padding_of(fold, consumer)
     assert second is not None
     total = [one + other for one, other in zip(first.amounts, second.amounts, strict=True)]
-    if reader.opset < 11:
-        edit.set_attribute(reader, _amounts_name(reader), total)
+    if consumer.opset < 11:
+        edit.set_attribute(consumer, _amounts_name(consumer), total)
     else:
-        amounts = fold.new_constant(reader, f"{reader.output.name}_pads", np.array(total, np.int64))
-        fold.set_inputs(reader, [reader.operand(0), amounts, reader.input(2)])
+        amounts = fold.new_constant(
+            consumer, f"{consumer.output.name}_pads", np.array(total, np.int64)
+        )
+        fold.set_inputs(consumer, [consumer.operand(0), amounts, consumer.input(2)])
     fold.is_settled = False  # the sum may be a no-op, or fit into the next node
 
 
@@ -163,11 +165,11 @@ def amount_inputs(node: Node) -> list[Value]:
     return [value for value in (node.input(1), node.input(3)) if value is not None]
 
 
-def computed_pads(graph: Graph) -> list[Node]:
+def computed_pads(model: Model) -> list[Node]:
     """The Pad and CenterCropPad nodes whose amounts or axes are not stored constants."""
     return [
         node
-        for node in graph.all_nodes()
+        for node in model.all_nodes()
         if node.op in ("Pad", "CenterCropPad")
         and node.standard_op
         and any(stored_tensor(value) is None for value in amount_inputs(node))

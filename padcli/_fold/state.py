@@ -11,14 +11,14 @@ from onnx import TensorProto
 
 from padcli._io.tensors import from_array
 from padcli._ir import edit
-from padcli._ir.core import Graph, Node, Scope, Value
+from padcli._ir.core import Graph, Model, Node, Value
 from padcli._ir.fact import tensor_type
 from padcli._ir.from_proto import values_read
-from padcli._spec.dtypes import Array, element_name
+from padcli._spec.dtypes import Array, dtype_name
 from padcli._spec.schemas import schema_at
 
 # The operators that the fold is about, and the name that `--ops` knows each by.
-TARGETS = {"Pad": "Pad", "CenterCropPad": "CenterCropPad", "Cast": "Cast", "CastLike": "Cast"}
+FOLDED_OP_OF = {"Pad": "Pad", "CenterCropPad": "CenterCropPad", "Cast": "Cast", "CastLike": "Cast"}
 _MANY_INPUTS = 16
 
 
@@ -31,11 +31,11 @@ class Reason(NamedTuple):
 
 
 class Fold:
-    """The fold of the main graph or of one function, with the bodies inside it."""
+    """The fold of the main graph or of one function, with the subgraphs inside it."""
 
     def __init__(
         self,
-        root: Scope,
+        root: Graph,
         ops: Collection[str],
         max_growth: int,
         is_sure_to_run: bool,
@@ -43,23 +43,23 @@ class Fold:
     ) -> None:
         self.root = root
         self.is_sure_to_run = is_sure_to_run
-        self.graph: Graph = root.graph
+        self.model: Model = root.model
         self.ops = ops
         self.max_growth = max_growth
         self.is_dry_run = is_dry_run
         self.rewrites: collections.Counter[str] = collections.Counter()
         self.results: dict[Value, None] = {}  # the constants that the fold made
-        self.released: list[Value] = []  # these lost a reader, and may be dead
+        self.released: list[Value] = []  # these lost a consumer, and may be dead
         self.waiting: dict[Node, dict[Value, Value]] = {}  # see `redirect`
         self.links: list[Node] = []  # the Identity nodes that the fold made
         self.targets: list[Node] = []  # those that this round has left so far, in order
         self.reasons: dict[Node, Reason] = {}
         self.invalid: dict[Node, str] = {}  # in a branch or function, with the rule broken
         self.is_settled = False  # whether another round would change nothing
-        self._inner_names: dict[Scope, set[str]] = {}
+        self._inner_names: dict[Graph, set[str]] = {}
 
     def remove(self, node: Node) -> None:
-        self.released.extend(values_read(node) if node.bodies else filter(None, node.inputs))
+        self.released.extend(values_read(node) if node.subgraphs else filter(None, node.inputs))
         edit.remove_node(node)
 
     def set_inputs(self, node: Node, inputs: Sequence[Value | None]) -> None:
@@ -74,30 +74,30 @@ class Fold:
         return True
 
     def redirect(self, old: Value, new: Value) -> bool:
-        """Make the readers of `old` read `new`, unless a body hides its name from one of them.
+        """Make the consumers of `old` read `new`, unless a body hides its name from one of them.
 
         A node with many inputs waits for `catch_up`: rewiring it for each would be quadratic.
         """
-        if not edit.can_see(old.readers, new):
+        if not edit.can_see(old.consumers, new):
             return False
-        for reader in list(old.readers):
-            if len(reader.inputs) > _MANY_INPUTS:
-                self.waiting.setdefault(reader, {})[old] = new
+        for consumer in list(old.consumers):
+            if len(consumer.inputs) > _MANY_INPUTS:
+                self.waiting.setdefault(consumer, {})[old] = new
             else:
-                edit.set_inputs(reader, [new if v is old else v for v in reader.inputs])
+                edit.set_inputs(consumer, [new if v is old else v for v in consumer.inputs])
         return True
 
-    def catch_up(self, reader: Node) -> None:
-        changes = self.waiting.pop(reader)
-        if reader.is_alive:
-            edit.set_inputs(reader, [v and changes.get(v, v) for v in reader.inputs])
+    def catch_up(self, consumer: Node) -> None:
+        changes = self.waiting.pop(consumer)
+        if consumer.is_alive:
+            edit.set_inputs(consumer, [v and changes.get(v, v) for v in consumer.inputs])
 
     def bypass(self, node: Node, source: Value) -> bool:
         """Drop a node whose output equals `source`. An Identity stays if the name must."""
         output = node.output
-        needs_link = output.keeps_name or not edit.can_see(output.readers, source)
+        needs_link = output.keeps_name or not edit.can_see(output.consumers, source)
         if needs_link and not (
-            edit.can_see([node], source) and _can_produce("Identity", node.opset, source.element)
+            edit.can_see([node], source) and _can_produce("Identity", node.opset, source.dtype)
         ):
             return False
         self.redirect(output, source)
@@ -112,13 +112,13 @@ class Fold:
         self.links.append(node)
         return True
 
-    def can_store(self, node: Node, element: int) -> bool:
+    def can_store(self, node: Node, dtype: int) -> bool:
         """Whether a constant of this type can take the node's place."""
-        if _can_produce("Constant", node.opset, element):
+        if _can_produce("Constant", node.opset, dtype):
             return True
-        if node.scope.in_function:
+        if node.graph.in_function:
             return False
-        return self.graph.proto.ir_version >= 4 or _can_produce("Identity", node.opset, element)
+        return self.model.proto.ir_version >= 4 or _can_produce("Identity", node.opset, dtype)
 
     def store(self, node: Node, tensors: Sequence[TensorProto]) -> None:
         """Replace the node by its results, for which `can_store` holds."""
@@ -127,21 +127,21 @@ class Fold:
             if value is not None and value.is_used:
                 self._define(value, tensor, node)
 
-    def new_constant(self, reader: Node, stem: str, array: Array) -> Value:
-        value = edit.new_value(reader.scope, stem)
-        self._define(value, from_array(array), reader)
-        value.known = array
+    def new_constant(self, consumer: Node, stem: str, array: Array) -> Value:
+        value = edit.new_value(consumer.graph, stem)
+        self._define(value, from_array(array), consumer)
+        value.const_value = array
         return value
 
     def _define(self, value: Value, tensor: TensorProto, anchor: Node) -> None:
-        scope, element = value.scope, tensor.data_type
-        takes_initializers = not scope.in_function and (
-            scope.owner is None or self.graph.proto.ir_version >= 4
+        graph, dtype = value.graph, tensor.data_type
+        takes_initializers = not graph.in_function and (
+            graph.owner is None or self.model.proto.ir_version >= 4
         )
         # An initializer is in force from the start of its graph, where a body may use its name.
         # And some runtimes want a node behind every output.
         is_plain = takes_initializers and not (value.is_output or self.is_name_reused(value))
-        if not is_plain and _can_produce("Constant", anchor.opset, element):
+        if not is_plain and _can_produce("Constant", anchor.opset, dtype):
             edit.insert_node(anchor, "Constant", [], [value], {"value": tensor})
         elif takes_initializers:
             edit.set_initializer(value, tensor)
@@ -150,21 +150,21 @@ class Fold:
             edit.set_initializer(outer, tensor)
             edit.insert_node(anchor, "Identity", [outer], [value])
         if not is_plain:
-            value.type = tensor_type(element, tuple(tensor.dims))
+            value.fact = tensor_type(dtype, tuple(tensor.dims))
         self.results[value] = None
 
     def is_name_reused(self, value: Value) -> bool:
-        """Whether a body inside the value's scope defines the same name."""
-        scope = value.scope
-        if scope not in self._inner_names:
-            bodies = (body for node in scope.all_nodes() for body in node.bodies)
-            self._inner_names[scope] = {name for body in bodies for name in body.values}
-        return value.name in self._inner_names[scope]
+        """Whether a body inside the value's graph defines the same name."""
+        graph = value.graph
+        if graph not in self._inner_names:
+            subgraphs = (subgraph for node in graph.all_nodes() for subgraph in node.subgraphs)
+            self._inner_names[graph] = {name for subgraph in subgraphs for name in subgraph.values}
+        return value.name in self._inner_names[graph]
 
 
 @functools.cache
-def _can_produce(op: str, opset: int, element: int) -> bool:
+def _can_produce(op: str, opset: int, dtype: int) -> bool:
     """An unknown type passes: every type that has ever been left out is a known one."""
     schema = schema_at("", op, opset)
     types = schema.outputs[0].types if schema else ()
-    return not element or f"tensor({element_name(element)})" in types
+    return not dtype or f"tensor({dtype_name(dtype)})" in types

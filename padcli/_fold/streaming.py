@@ -14,7 +14,7 @@ from padcli._analysis.evaluators import evaluate, make_call, pad_arguments
 from padcli._analysis.kernels.call import Call, check_room, fits_an_array
 from padcli._io.tensors import flat_chunks, to_array
 from padcli._ir.core import Node
-from padcli._spec.dtypes import ELEMENT_TYPES, Array, dtype_of, pack
+from padcli._spec.dtypes import DATA_TYPES, Array, numpy_dtype, pack
 from padcli.ops._cast import resolve_type
 
 BLOCK = 1 << 19  # elements; a multiple of 8, so that sub-byte types end on a whole byte
@@ -45,30 +45,30 @@ class _Axis(NamedTuple):
 
 
 def stream(
-    node: Node, data: TensorProto, settings: Sequence[Array | None], most_bytes: int
+    node: Node, data: TensorProto, settings: Sequence[Array | None], max_bytes: int
 ) -> TensorProto | None:
     """The result of a Pad, CenterCropPad or Cast; None if it is to be computed in one piece."""
     if math.prod(data.dims) <= BLOCK or not fits_an_array(data.dims):
         return None
-    call, weights = make_call(node, [None, *settings], most_bytes), node.scope.graph.weights
+    call, weights = make_call(node, [None, *settings], max_bytes), node.graph.model.weights
     blocks: Iterator[Array]
     if node.op in ("Cast", "CastLike"):
-        element, shape = resolve_type(call.attributes["to"]), list(data.dims)
-        if element.kind == "string":
+        data_type, shape = resolve_type(call.attributes["to"]), list(data.dims)
+        if data_type.kind == "string":
             return None
-        check_room(shape, element.bits, most_bytes)
-        blocks = (evaluate(node, [c], most_bytes)[0] for c in flat_chunks(data, weights, BLOCK))
+        check_room(shape, data_type.bits, max_bytes)
+        blocks = (evaluate(node, [c], max_bytes)[0] for c in flat_chunks(data, weights, BLOCK))
     else:
-        element, mode = ELEMENT_TYPES[data.data_type], node.get("mode", "constant")
+        data_type, mode = DATA_TYPES[data.data_type], node.get("mode", "constant")
         axes = _axes(node, call, list(data.dims))
         shape = [axis.new_size for axis in axes]
-        check_room(shape, element.bits, most_bytes)
-        if element.bits < 8 or math.prod(shape) <= BLOCK or not _is_regular(axes, mode):
+        check_room(shape, data_type.bits, max_bytes)
+        if data_type.bits < 8 or math.prod(shape) <= BLOCK or not _is_regular(axes, mode):
             return None
-        fill = _fill(node, call, dtype_of(element.code))
+        fill = _fill(node, call, numpy_dtype(data_type.code))
         # The source is held whole, since mirroring and wrapping read it out of order.
         blocks = _padded_blocks(to_array(data, weights), axes, mode, fill)
-    result = TensorProto(data_type=element.code, dims=shape)
+    result = TensorProto(data_type=data_type.code, dims=shape)
     weights.attach(result, weights.spill(map(pack, blocks)))
     return result
 

@@ -12,7 +12,7 @@ from padcli._analysis.constants import small_constant
 from padcli._fold.state import Fold, Reason
 from padcli._ir.core import Node, Value
 from padcli._ir.fact import Shape
-from padcli._spec.dtypes import ELEMENT_TYPES, element_name
+from padcli._spec.dtypes import DATA_TYPES, dtype_name
 from padcli._spec.schemas import schema_at
 from padcli.errors import InvalidOperationError, RefusedError
 from padcli.ops._cast import resolve_type
@@ -20,14 +20,14 @@ from padcli.ops._operands import resolve_axes
 from padcli.reports import NodeGroup
 
 _INDEX_TYPES = (TensorProto.INT32, TensorProto.INT64)
-_ELEMENT_CODES = frozenset(TensorProto.DataType.values())
+_DTYPE_CODES = frozenset(TensorProto.DataType.values())
 _NEWEST_OPSET = defs.onnx_opset_version()
 Numbers = tuple[int, ...]
 
 
 def reject(fold: Fold, node: Node, rule: str) -> Reason:
     """Refuse the model, unless the invalid node is in a part of it that may never run."""
-    if node.scope is fold.root and fold.is_sure_to_run:
+    if node.graph is fold.root and fold.is_sure_to_run:
         raise RefusedError(
             f"{node.op} node {node.label} is invalid: {rule}; correct the model or its export",
             (NodeGroup(node.op, rule, (node.label,)),),
@@ -39,7 +39,7 @@ def reject(fold: Fold, node: Node, rule: str) -> Reason:
 def broken_rule(node: Node) -> str | None:
     """The first rule that the node's proven types and known settings break."""
     try:
-        _check_type(node.op, node.opset, node.operand(0).element)
+        _check_type(node.op, node.opset, node.operand(0).dtype)
         _CHECKS[node.op](node)
     except InvalidOperationError as error:
         return str(error)
@@ -47,30 +47,30 @@ def broken_rule(node: Node) -> str | None:
 
 
 @functools.cache
-def _check_type(op: str, opset: int, element: int) -> None:
+def _check_type(op: str, opset: int, dtype: int) -> None:
     """By the schema, so that a narrow type does not cost the import of ml_dtypes."""
     schema = schema_at("", op, opset)
     if schema is None:
         raise InvalidOperationError(f"opset {opset} has no {op}")
-    if opset > _NEWEST_OPSET or element not in ELEMENT_TYPES:
+    if opset > _NEWEST_OPSET or dtype not in DATA_TYPES:
         return
-    if f"tensor({element_name(element)})" not in schema.inputs[0].types:
-        raise InvalidOperationError(f"{op} does not take {element_name(element)} at opset {opset}")
+    if f"tensor({dtype_name(dtype)})" not in schema.inputs[0].types:
+        raise InvalidOperationError(f"{op} does not take {dtype_name(dtype)} at opset {opset}")
 
 
-def target_element(node: Node) -> int:
+def cast_to(node: Node) -> int:
     """The type that a Cast or CastLike gives; 0 if it is unknown."""
     if node.op == "CastLike":
-        return node.operand(1).element
+        return node.operand(1).dtype
     to = node.get("to")
     return to if isinstance(to, int) and to > 0 else resolve_type(to).code
 
 
 def _check_cast(node: Node) -> None:
-    element = target_element(node)
-    if element and element not in _ELEMENT_CODES and node.opset <= _NEWEST_OPSET:
-        raise InvalidOperationError(f"{element} is not the code of an element type")
-    _check_type(node.op, node.opset, element)
+    dtype = cast_to(node)
+    if dtype and dtype not in _DTYPE_CODES and node.opset <= _NEWEST_OPSET:
+        raise InvalidOperationError(f"{dtype} is not the code of an element type")
+    _check_type(node.op, node.opset, dtype)
     if (mode := node.get("round_mode", "up")) not in ("up", "down", "nearest"):
         raise InvalidOperationError(f"unknown round_mode {mode!r}; it must be up, down or nearest")
 
@@ -79,9 +79,9 @@ def _vector(value: Value | None, name: str, types: Numbers) -> tuple[Numbers | N
     """The contents and the length of a list of integers, each as far as it is known."""
     if value is None:
         return None, None
-    if value.element and value.element not in types:
-        allowed = " or ".join(map(element_name, types))
-        raise InvalidOperationError(f"{name} must be {allowed}, not {element_name(value.element)}")
+    if value.dtype and value.dtype not in types:
+        allowed = " or ".join(map(dtype_name, types))
+        raise InvalidOperationError(f"{name} must be {allowed}, not {dtype_name(value.dtype)}")
     if value.shape is None:
         return None, None
     if len(value.shape) != 1:
@@ -136,8 +136,8 @@ def _check_axes(axes: Numbers | None, shape: Shape | None) -> None:
 def _check_fill(data: Value, fill: Value | None) -> None:
     if fill is None:
         return
-    if fill.element and data.element and fill.element != data.element:
-        one, other = element_name(fill.element), element_name(data.element)
+    if fill.dtype and data.dtype and fill.dtype != data.dtype:
+        one, other = dtype_name(fill.dtype), dtype_name(data.dtype)
         raise InvalidOperationError(f"the fill has element type {one}, but the data has {other}")
     sizes = [size for size in fill.shape or () if size is not None]
     if math.prod(sizes) != 1:

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from onnx import ModelProto, SparseTensorProto, TensorProto
 
 from padcli._io import limits
-from padcli._io.model_file import Model
+from padcli._io.model_file import ModelFile
 from padcli._io.proto_walk import model_tensors
 from padcli._io.restore_weights import Pieces, embedded_pieces, materialised, point_at, raw_blob
 from padcli._io.tensors import to_array, typed_field
 from padcli._io.text_formats import as_text
 from padcli._io.weights import FIXED_WIDTH_FIELDS, LARGE, Blob, Weights
-from padcli._spec.dtypes import ELEMENT_TYPES, pack
+from padcli._spec.dtypes import DATA_TYPES, pack
 from padcli.errors import UsageError
 
 # ONNX advises page-aligned offsets so that runtimes can map the data; Windows maps at 64 KiB,
@@ -31,16 +31,18 @@ class Layout:
         return sum(map(len, self.model + self.data))
 
 
-def lay_out(model: Model, data_name: str, external: bool | None, text_form: str | None) -> Layout:
+def lay_out(
+    model: ModelFile, data_name: str, external: bool | None, text_form: str | None
+) -> Layout:
     """With `external` None, data stays where it was, unless the file would pass 2 GB."""
     if text_form:
-        if external or model.size > limits.MOST_MESSAGE_BYTES:
+        if external or model.size > limits.MAX_MESSAGE_BYTES:
             raise UsageError("a text form cannot have external data; name the output *.onnx")
         return Layout([as_text(materialised(model.proto, model.weights), text_form)], [])
     if not external:
         layout = _keeping_layout(model, data_name) if external is None else _one_file(model)
         size = sum(map(len, layout.model))
-        if size <= limits.MOST_MESSAGE_BYTES:
+        if size <= limits.MAX_MESSAGE_BYTES:
             return layout
         if external is False:
             raise UsageError(
@@ -50,13 +52,13 @@ def lay_out(model: Model, data_name: str, external: bool | None, text_form: str 
     return _with_data_file(model, data_name, move_all=True)
 
 
-def _keeping_layout(model: Model, data_name: str) -> Layout:
+def _keeping_layout(model: ModelFile, data_name: str) -> Layout:
     return (
         _with_data_file(model, data_name, move_all=False) if model.data_files else _one_file(model)
     )
 
 
-def _one_file(model: Model) -> Layout:
+def _one_file(model: ModelFile) -> Layout:
     skeleton = model.proto.SerializeToString()
     if model.path and model.is_binary_file and not model.data_files and skeleton == model.as_loaded:
         source = model.weights.source(model.path)
@@ -64,7 +66,7 @@ def _one_file(model: Model) -> Layout:
     return Layout(embedded_pieces(skeleton, model.weights), [])
 
 
-def _with_data_file(model: Model, data_name: str, move_all: bool) -> Layout:
+def _with_data_file(model: ModelFile, data_name: str, move_all: bool) -> Layout:
     proto, weights = ModelProto.FromString(model.proto.SerializeToString()), model.weights
     data: Pieces = []
     offsets: dict[Blob, int] = {}  # tied weights share their bytes, here as in the input
@@ -75,7 +77,7 @@ def _with_data_file(model: Model, data_name: str, move_all: bool) -> Layout:
         blob = weights.blob(tensor)
         if blob is None or not (move_all or blob.was_external or blob.source.is_scratch):
             continue
-        if blob.field not in FIXED_WIDTH_FIELDS and tensor.data_type not in ELEMENT_TYPES:
+        if blob.field not in FIXED_WIDTH_FIELDS and tensor.data_type not in DATA_TYPES:
             continue
         blob = raw_blob(tensor, blob, weights)
         if blob not in offsets:
@@ -88,12 +90,12 @@ def _with_data_file(model: Model, data_name: str, move_all: bool) -> Layout:
 
 def _spill_if_large(tensor: TensorProto, weights: Weights) -> None:
     """Typed fields from a text form or from memory are not stubs yet."""
-    element = tensor.data_type
-    readable = element in ELEMENT_TYPES and element != TensorProto.STRING
+    dtype = tensor.data_type
+    readable = dtype in DATA_TYPES and dtype != TensorProto.STRING
     if tensor.data_location or not readable or tensor.ByteSize() < LARGE:
         return
     raw = pack(to_array(tensor))
     if len(raw) >= LARGE:
         tensor.ClearField("raw_data")
-        tensor.ClearField(typed_field(element))
+        tensor.ClearField(typed_field(dtype))
         weights.attach(tensor, weights.spill([raw]))

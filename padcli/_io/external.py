@@ -11,7 +11,7 @@ from onnx import TensorProto
 from padcli._io.file_type import HEAD, LFS_ADVICE, identify, is_lfs_pointer
 from padcli._io.utf8 import text
 from padcli._io.weights import Blob, Source, Weights
-from padcli._spec.dtypes import ELEMENT_TYPES, stored_size
+from padcli._spec.dtypes import DATA_TYPES, stored_size
 from padcli.errors import BadModelError
 
 
@@ -22,7 +22,7 @@ def external_blob(tensor: TensorProto, name: str, folder: Path, weights: Weights
     source = _open(location, name, folder, weights)
     offset, length = (_number(entries, key, name) for key in ("offset", "length"))
     if not length:
-        sized = tensor.data_type in ELEMENT_TYPES
+        sized = tensor.data_type in DATA_TYPES
         rest = max(source.size - offset, 0)
         length = stored_size(tensor.data_type, math.prod(tensor.dims)) if sized else rest
     if offset + length > source.size:

@@ -13,8 +13,8 @@ from onnx import ModelProto, SparseTensorProto, TensorProto
 from padcli._io import wire
 from padcli._io.external import external_blob
 from padcli._io.file_type import HEAD, identify
-from padcli._io.limits import MOST_MESSAGE_BYTES
-from padcli._io.model_file import Model
+from padcli._io.limits import MAX_MESSAGE_BYTES
+from padcli._io.model_file import ModelFile
 from padcli._io.proto_walk import model_tensors
 from padcli._io.strip_weights import holds_data, parse_skeleton
 from padcli._io.tensor_checks import check_tensor, tensor_label
@@ -22,7 +22,7 @@ from padcli._io.text_formats import looks_like_text, parse_text
 from padcli._io.weights import LARGE, Source, Weights
 from padcli.errors import BadModelError, FileError, UsageError
 
-_MOST_TO_GUESS_FROM = 1 << 28
+_MAX_TO_GUESS_FROM = 1 << 28
 
 
 @contextlib.contextmanager
@@ -35,7 +35,7 @@ def naming(label: object) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def open_model(source: Path | ModelProto) -> Iterator[Model]:
+def open_model(source: Path | ModelProto) -> Iterator[ModelFile]:
     """A message that is passed in is copied, never changed."""
     weights = Weights()
     try:
@@ -48,7 +48,7 @@ def open_model(source: Path | ModelProto) -> Iterator[Model]:
         weights.close()
 
 
-def _from_message(message: ModelProto, weights: Weights) -> Model:
+def _from_message(message: ModelProto, weights: Weights) -> ModelFile:
     if not message.HasField("graph"):
         raise BadModelError("the model has no graph")
     proto = ModelProto()
@@ -56,10 +56,10 @@ def _from_message(message: ModelProto, weights: Weights) -> Model:
     _link_tensors(proto, weights, None, spill=True)
     skeleton = proto.SerializeToString()
     # Parsed anew, since a message never gives back the memory of the data cleared from it.
-    return Model(ModelProto.FromString(skeleton), weights, skeleton)
+    return ModelFile(ModelProto.FromString(skeleton), weights, skeleton)
 
 
-def _from_file(path: Path, weights: Weights) -> Model:
+def _from_file(path: Path, weights: Weights) -> ModelFile:
     _check_is_file(path)
     source = weights.source(path)
     head = source.read(0, min(HEAD, source.size))
@@ -69,7 +69,7 @@ def _from_file(path: Path, weights: Weights) -> Model:
         proto, is_binary = _parse(source, head, weights)
         _link_tensors(proto, weights, path.parent, spill=not is_binary)
     source.check_unchanged()
-    return Model(proto, weights, proto.SerializeToString(), path, is_binary)
+    return ModelFile(proto, weights, proto.SerializeToString(), path, is_binary)
 
 
 def _check_is_file(path: Path) -> None:
@@ -108,12 +108,12 @@ def _parse(source: Source, head: bytes, weights: Weights) -> tuple[ModelProto, b
                 f"{error.wanted_end:,}; download or copy it again"
             )
     weights.blobs.clear()
-    if looks_like_text(head) and source.size <= MOST_MESSAGE_BYTES:
+    if looks_like_text(head) and source.size <= MAX_MESSAGE_BYTES:
         proto = parse_text(source.read(0, source.size))
         if proto.HasField("graph"):
             return proto, False
         problem = "it is text, but not an ONNX model: it has no graph"
-    elif source.size < _MOST_TO_GUESS_FROM and _is_lone_tensor(source):
+    elif source.size < _MAX_TO_GUESS_FROM and _is_lone_tensor(source):
         problem = "it is a lone tensor, not a model; to verify with it, pass it to --inputs"
     raise BadModelError(problem)
 

@@ -11,7 +11,7 @@ from padcli._io.weights import Weights
 
 
 @dataclass(frozen=True)
-class Model:
+class ModelFile:
     proto: ModelProto  # the skeleton: large tensors are stubs into `weights`
     weights: Weights
     as_loaded: bytes  # the skeleton before any edit
@@ -34,10 +34,10 @@ class Model:
     def is_unchanged(self) -> bool:
         return self.proto.SerializeToString() == self.as_loaded
 
-    def copy(self) -> Model:
+    def copy(self) -> ModelFile:
         """A skeleton of its own, on the same weights."""
         return replace(self, proto=ModelProto.FromString(self.proto.SerializeToString()))
 
-    def original(self) -> Model:
+    def original(self) -> ModelFile:
         """A copy of the model as it was loaded."""
         return replace(self, proto=ModelProto.FromString(self.as_loaded))

@@ -31,7 +31,7 @@ _HOLD_NO_MESSAGE = frozenset(
 )
 
 
-def bodies_of(attribute: AttributeProto) -> list[GraphProto]:
+def subgraphs_of(attribute: AttributeProto) -> list[GraphProto]:
     """By the declared type, as runtimes and the index read an attribute."""
     if attribute.type == AttributeProto.GRAPH:
         return [attribute.g] if attribute.HasField("g") else []
@@ -44,8 +44,8 @@ def nodes_in(owner: GraphProto | FunctionProto) -> Iterator[NodeProto]:
         yield node
         for attribute in node.attribute[:]:
             if attribute.type not in _HOLD_NO_MESSAGE:
-                for body in bodies_of(attribute):
-                    yield from nodes_in(body)
+                for subgraph in subgraphs_of(attribute):
+                    yield from nodes_in(subgraph)
 
 
 def model_nodes(model: ModelProto) -> Iterator[NodeProto]:
@@ -90,5 +90,5 @@ def _attribute_tensors(
             yield from (
                 (part, sparse) for part in (sparse.values, sparse.indices) if part.ByteSize()
             )
-        for body in bodies_of(attribute):
-            yield from _graph_tensors(body)
+        for subgraph in subgraphs_of(attribute):
+            yield from _graph_tensors(subgraph)

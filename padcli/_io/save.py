@@ -20,7 +20,7 @@ from padcli._io.atomic import (
 )
 from padcli._io.data_layout import Layout, lay_out
 from padcli._io.load import open_model
-from padcli._io.model_file import Model
+from padcli._io.model_file import ModelFile
 from padcli._io.restore_weights import Advance, Pieces, write_pieces
 from padcli._io.text_formats import text_form_of
 from padcli._progress import Progress, no_progress
@@ -31,7 +31,7 @@ from padcli.errors import PadcliError, UsageError
 class Staged:
     """A whole model in a temporary folder, which can be verified at `path`."""
 
-    model: Model
+    model: ModelFile
     target: Path
     external: bool | None
     path: Path
@@ -41,7 +41,7 @@ class Staged:
 
 @contextlib.contextmanager
 def staged(
-    model: Model, target: Path, external: bool | None = None, progress: Progress = no_progress
+    model: ModelFile, target: Path, external: bool | None = None, progress: Progress = no_progress
 ) -> Iterator[Staged]:
     if any(same_file(target, path) for path in model.data_files):
         raise UsageError(f"{target} holds the weights of {model.label}; name another output")
@@ -69,7 +69,7 @@ def _counting(progress: Progress, layout: Layout) -> Advance:
     return advance
 
 
-def _write(path: Path, pieces: Pieces, model: Model, advance: Advance) -> None:
+def _write(path: Path, pieces: Pieces, model: ModelFile, advance: Advance) -> None:
     with path.open("wb", buffering=0) as stream:
         write_pieces(stream, pieces, model.weights, advance)
 
@@ -143,7 +143,7 @@ def _refers_to(model_path: Path, data: Path) -> bool:
         return False
 
 
-def _is_needed(data: Path, source: Model, other_inputs: Iterable[Path]) -> bool:
+def _is_needed(data: Path, source: ModelFile, other_inputs: Iterable[Path]) -> bool:
     """Whether an input refers to it, or a neighbour such as a renamed copy of the old output."""
     if any(same_file(data, path) for path in source.data_files):
         return True

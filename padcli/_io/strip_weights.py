@@ -6,7 +6,7 @@ import numpy as np
 from onnx import ModelProto, TensorProto
 
 from padcli._io import wire
-from padcli._io.limits import MOST_MESSAGE_BYTES
+from padcli._io.limits import MAX_MESSAGE_BYTES
 from padcli._io.proto_walk import model_tensors
 from padcli._io.weights import FIXED_WIDTH_FIELDS, LARGE, VARINT_FIELDS, Blob, Source, Weights
 
@@ -37,7 +37,7 @@ def parse_skeleton(source: Source, weights: Weights) -> ModelProto:
         return [tensor.SerializeToString()]
 
     def read(offset: int, length: int) -> bytes:
-        if length > MOST_MESSAGE_BYTES:
+        if length > MAX_MESSAGE_BYTES:
             raise wire.FramingError("more than 2 GB of it is not tensor data")
         return source.read(offset, length)
 

@@ -6,12 +6,12 @@ import math
 
 from onnx import NodeProto, SparseTensorProto, TensorProto
 
-from padcli._io.limits import MOST_RANK
+from padcli._io.limits import MAX_RANK
 from padcli._io.strip_weights import entry_count
 from padcli._io.tensors import typed_entries, typed_field
 from padcli._io.utf8 import text
 from padcli._io.weights import RAW_DATA, Blob
-from padcli._spec.dtypes import ELEMENT_TYPES, element_name, stored_size
+from padcli._spec.dtypes import DATA_TYPES, dtype_name, stored_size
 from padcli.errors import BadModelError
 
 Holder = NodeProto | SparseTensorProto | None
@@ -34,30 +34,30 @@ def check_tensor(tensor: TensorProto, holder: Holder = None, blob: Blob | None =
 
 
 def _shape_problem(dims: list[int]) -> str | None:
-    if len(dims) > MOST_RANK:
-        return f"has {len(dims)} dimensions; the limit is {MOST_RANK}"
+    if len(dims) > MAX_RANK:
+        return f"has {len(dims)} dimensions; the limit is {MAX_RANK}"
     if dims and (min(dims) < 0 or math.prod(filter(None, dims)) >= 2**59):
         return f"has the impossible shape {dims}"
     return None
 
 
 def _data_problem(tensor: TensorProto, count: int, blob: Blob | None) -> str | None:
-    element = tensor.data_type
-    if element <= 0:
+    dtype = tensor.data_type
+    if dtype <= 0:
         return "has no element type"
-    if element not in ELEMENT_TYPES:  # from a newer ONNX: kept as it is
+    if dtype not in DATA_TYPES:  # from a newer ONNX: kept as it is
         return None
     if blob.field == RAW_DATA if blob else tensor.HasField("raw_data"):
-        if element == TensorProto.STRING and count:
+        if dtype == TensorProto.STRING and count:
             return "holds strings as raw data, which ONNX forbids"
-        unit, wanted = "bytes", stored_size(element, count)
+        unit, wanted = "bytes", stored_size(dtype, count)
         held = blob.length if blob else len(tensor.raw_data)
     else:
-        field = typed_field(element)
-        unit, wanted = f"entries in {field}", typed_entries(element, count)
+        field = typed_field(dtype)
+        unit, wanted = f"entries in {field}", typed_entries(dtype, count)
         in_blob = blob and blob.field == TensorProto.DESCRIPTOR.fields_by_name[field].number
         held = entry_count(blob) if blob and in_blob else len(getattr(tensor, field))
     if held == wanted:
         return None
-    shape = f"{element_name(element)}{list(tensor.dims)}"
+    shape = f"{dtype_name(dtype)}{list(tensor.dims)}"
     return f"holds {held:,} {unit}, but its shape {shape} needs {wanted:,}"

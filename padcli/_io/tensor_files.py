@@ -17,7 +17,7 @@ from padcli._io.file_type import HEAD, LFS_ADVICE, is_lfs_pointer
 from padcli._io.tensor_checks import check_tensor
 from padcli._io.tensors import to_array
 from padcli._io.utf8 import text
-from padcli._spec.dtypes import ELEMENT_TYPES, Array
+from padcli._spec.dtypes import DATA_TYPES, Array
 from padcli.errors import BadModelError, FileError, UsageError
 
 _NPY, _ZIP = b"\x93NUMPY", b"PK"
@@ -77,7 +77,7 @@ def read_tensor_file(path: Path) -> Array:
 
 def checked_array(tensor: TensorProto) -> Array:
     check_tensor(tensor)
-    if tensor.data_type not in ELEMENT_TYPES:
+    if tensor.data_type not in DATA_TYPES:
         raise BadModelError(f"its element type {tensor.data_type} is unknown")
     return to_array(tensor)
 

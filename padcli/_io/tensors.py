@@ -12,10 +12,10 @@ from padcli._io.utf8 import encoded, set_text, text
 from padcli._io.weights import FIXED_WIDTH_FIELDS, LARGE, Weights
 from padcli._io.wire import field_header
 from padcli._spec.dtypes import (
-    ELEMENT_TYPES,
+    DATA_TYPES,
     Array,
-    dtype_of,
-    element_of,
+    data_type_of,
+    numpy_dtype,
     pack,
     stored_size,
     unpack,
@@ -41,51 +41,51 @@ _FIELD_DTYPES = {
 }
 
 
-def typed_field(element: int) -> str:
+def typed_field(dtype: int) -> str:
     """The field that holds this type when raw_data does not."""
-    return _TYPED_FIELDS.get(element, "int32_data")
+    return _TYPED_FIELDS.get(dtype, "int32_data")
 
 
-def typed_entries(element: int, count: int) -> int:
+def typed_entries(dtype: int, count: int) -> int:
     """How many entries of its typed field `count` elements take."""
-    row = ELEMENT_TYPES[element]
+    row = DATA_TYPES[dtype]
     if row.bits in (2, 4):
-        return stored_size(element, count)
+        return stored_size(dtype, count)
     return count * 2 if row.kind == "complex" else count
 
 
 def to_array(tensor: TensorProto, weights: Weights | None = None) -> Array:
     """Read a tensor whose size has been checked. The array may be read-only."""
-    element, shape = tensor.data_type, tuple(tensor.dims[:])
+    dtype, shape = tensor.data_type, tuple(tensor.dims[:])
     blob = weights.blob(tensor) if weights else None
     if blob is None:
         if tensor.data_location == TensorProto.EXTERNAL:
             raise BadModelError(f"tensor {text(tensor.name)} keeps its data in another file")
-        if tensor.HasField("raw_data") and element != TensorProto.STRING:
-            return unpack(tensor.raw_data, element, shape)
-        return _from_typed_field(tensor, element, shape)
+        if tensor.HasField("raw_data") and dtype != TensorProto.STRING:
+            return unpack(tensor.raw_data, dtype, shape)
+        return _from_typed_field(tensor, dtype, shape)
     payload = np.empty(blob.length, np.uint8).data
     blob.source.read_into(blob.offset, payload)
     if blob.field in FIXED_WIDTH_FIELDS:
-        return unpack(payload, element, shape)
+        return unpack(payload, dtype, shape)
     parsed = TensorProto.FromString(field_header(blob.field, blob.length) + payload)
-    return _from_typed_field(parsed, element, shape)
+    return _from_typed_field(parsed, dtype, shape)
 
 
-def _from_typed_field(tensor: TensorProto, element: int, shape: tuple[int, ...]) -> Array:
-    field = typed_field(element)
+def _from_typed_field(tensor: TensorProto, dtype: int, shape: tuple[int, ...]) -> Array:
+    field = typed_field(dtype)
     entries = getattr(tensor, field)
-    if element == TensorProto.STRING:
+    if dtype == TensorProto.STRING:
         return np.array([text(entry) for entry in entries], object).reshape(shape)
     values = np.fromiter(entries, _FIELD_DTYPES[field], len(entries))
-    bits = ELEMENT_TYPES[element].bits
-    if element == TensorProto.BOOL:
+    bits = DATA_TYPES[dtype].bits
+    if dtype == TensorProto.BOOL:
         return values.astype(bool).reshape(shape)
     if bits in (2, 4):  # an entry is one packed byte
-        return unpack(values.astype(np.uint8).data, element, shape)
+        return unpack(values.astype(np.uint8).data, dtype, shape)
     if bits < 8 * values.itemsize:  # an entry is a bit pattern
         values = values.astype(f"<u{max(bits // 8, 1)}")
-    return values.view(dtype_of(element)).reshape(shape)
+    return values.view(numpy_dtype(dtype)).reshape(shape)
 
 
 def flat_chunks(tensor: TensorProto, weights: Weights, count: int = 1 << 22) -> Iterator[Array]:
@@ -105,7 +105,7 @@ def flat_chunks(tensor: TensorProto, weights: Weights, count: int = 1 << 22) -> 
 
 def from_array(array: Array, name: str = "", weights: Weights | None = None) -> TensorProto:
     """Given `weights`, a large array goes to disk and the tensor is a stub."""
-    tensor = TensorProto(dims=array.shape, data_type=element_of(array.dtype).code)
+    tensor = TensorProto(dims=array.shape, data_type=data_type_of(array.dtype).code)
     if name:
         set_text(tensor, "name", [name])
     if tensor.data_type == TensorProto.STRING:

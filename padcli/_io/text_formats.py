@@ -16,7 +16,7 @@ _FORM_BY_SUFFIX = {
     **dict.fromkeys((".onnxtxt", ".onnxtext"), "onnxtxt"),
 }
 _UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
-_MOST_BRACKET_DEPTH = 200
+_MAX_BRACKET_DEPTH = 200
 
 
 def looks_like_text(head: bytes) -> bool:
@@ -59,7 +59,7 @@ def _check_bracket_depth(source: str) -> None:
     depth = 0
     for token in re.finditer(r'"(?:[^"\\]|\\.)*"|[{(]|[})]', source):
         depth += (token[0] in "{(") - (token[0] in "})")
-        if depth > _MOST_BRACKET_DEPTH:
+        if depth > _MAX_BRACKET_DEPTH:
             raise ValueError("brackets are nested too deeply")
 
 

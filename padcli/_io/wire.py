@@ -60,9 +60,9 @@ def field_header(number: int, length: int) -> bytes:
     return varint(number << 3 | LENGTH_DELIMITED) + varint(length)
 
 
-def _read_varint(window: bytes, at: int, most_bytes: int) -> tuple[int, int]:
+def _read_varint(window: bytes, at: int, max_bytes: int) -> tuple[int, int]:
     value = 0
-    for index in range(most_bytes):
+    for index in range(max_bytes):
         byte = window[at + index]
         value |= (byte & 0x7F) << 7 * index
         if byte < 0x80:

@@ -10,8 +10,8 @@ from onnx import SparseTensorProto, TensorProto
 from padcli._io.tensors import from_array, sparse_to_array, to_array
 from padcli._io.weights import LARGE
 from padcli._ir.core import Value
-from padcli._ir.fact import UNKNOWN, ValueType, tensor_type
-from padcli._spec.dtypes import ELEMENT_TYPES, Array
+from padcli._ir.fact import UNKNOWN, Fact, tensor_type
+from padcli._spec.dtypes import DATA_TYPES, Array
 
 _SHORT_FORMS = {
     "value_int": np.int64,
@@ -28,7 +28,7 @@ def stored_tensor(value: Value) -> TensorProto | SparseTensorProto | None:
     tensor = _tensor_of(value)
     holder = tensor.values if isinstance(tensor, SparseTensorProto) else tensor
     # An element type from a newer ONNX is carried along, but cannot be read.
-    return tensor if holder is not None and holder.data_type in ELEMENT_TYPES else None
+    return tensor if holder is not None and holder.data_type in DATA_TYPES else None
 
 
 def _tensor_of(value: Value) -> TensorProto | SparseTensorProto | None:
@@ -47,7 +47,7 @@ def _tensor_of(value: Value) -> TensorProto | SparseTensorProto | None:
     return attribute.t if name == "value" else None
 
 
-def stored_type(tensor: TensorProto | SparseTensorProto | None) -> ValueType:
+def stored_type(tensor: TensorProto | SparseTensorProto | None) -> Fact:
     if tensor is None:
         return UNKNOWN
     holder = tensor if isinstance(tensor, TensorProto) else tensor.values
@@ -55,26 +55,30 @@ def stored_type(tensor: TensorProto | SparseTensorProto | None) -> ValueType:
 
 
 def is_constant(value: Value) -> bool:
-    return value.known is not None or stored_tensor(value) is not None
+    return value.const_value is not None or stored_tensor(value) is not None
 
 
-def read_constant(value: Value | None, most_elements: int | None = None) -> Array | None:
+def read_constant(value: Value | None, max_elements: int | None = None) -> Array | None:
     """The contents, or None if the value is absent, not constant, or larger than asked for.
 
-    Do not write to the array: small ones are kept in `value.known`.
+    Do not write to the array: small ones are kept in `value.const_value`.
     """
     if value is None:
         return None
-    if value.known is not None:
-        return value.known if most_elements is None or value.known.size <= most_elements else None
+    if value.const_value is not None:
+        return (
+            value.const_value
+            if max_elements is None or value.const_value.size <= max_elements
+            else None
+        )
     tensor = stored_tensor(value)
-    if tensor is None or (most_elements is not None and math.prod(tensor.dims[:]) > most_elements):
+    if tensor is None or (max_elements is not None and math.prod(tensor.dims[:]) > max_elements):
         return None
-    weights = value.scope.graph.weights
+    weights = value.graph.model.weights
     if isinstance(tensor, TensorProto):
         array = to_array(tensor, weights)
     else:
         array = sparse_to_array(tensor, weights)
     if array.nbytes <= LARGE:
-        value.known = array
+        value.const_value = array
     return array

@@ -1,4 +1,4 @@
-"""An index over ONNX's own messages: scopes, nodes and values.
+"""An index over ONNX's own messages: graphs, nodes and values.
 
 `index.index_model` builds it, `edit` changes it, and `commit.commit` writes it back. Until then
 the `input` and `output` fields of the messages are out of date: read the index.
@@ -23,7 +23,7 @@ from onnx import (
 from padcli._io.utf8 import text
 from padcli._io.weights import Weights
 from padcli._ir.attributes import attribute_value
-from padcli._ir.fact import UNKNOWN, Shape, ValueType
+from padcli._ir.fact import UNKNOWN, Fact, Shape
 from padcli._spec.dtypes import Array
 from padcli._spec.schemas import schema_at
 
@@ -31,34 +31,34 @@ FunctionId = tuple[str, str, str]  # domain, name, overload
 
 
 class Value:
-    """One name in one scope. Two values with the same name may be different things."""
+    """One name in one graph. Two values with the same name may be different things."""
 
     __slots__ = (
+        "const_value",
+        "consumers",
+        "fact",
+        "graph",
         "initializer",
         "is_annotated",
         "is_input",
         "is_stale",
-        "known",
         "name",
         "output_count",
         "producer",
-        "readers",
-        "scope",
-        "type",
     )
 
-    def __init__(self, name: str, scope: Scope, producer: Node | None = None) -> None:
+    def __init__(self, name: str, graph: Graph, producer: Node | None = None) -> None:
         self.name = name
-        self.scope = scope
+        self.graph = graph
         self.producer = producer
         self.initializer: TensorProto | SparseTensorProto | None = None
         self.is_input = False  # the caller supplies it, or may override its initializer
-        self.readers: dict[Node, None] = {}  # an ordered set, with nodes of nested bodies too
+        self.consumers: dict[Node, None] = {}  # an ordered set, with nodes of nested subgraphs too
         self.output_count = 0
         self.is_annotated = False  # a quantization annotation names it
         self.is_stale = False  # its declared type is no longer right, and goes on commit
-        self.type: ValueType = UNKNOWN  # filled by `shapes`
-        self.known: Array | None = None  # its contents, once read or worked out
+        self.fact: Fact = UNKNOWN  # filled by `shapes`
+        self.const_value: Array | None = None  # its contents, once read or worked out
 
     @property
     def is_output(self) -> bool:
@@ -71,19 +71,19 @@ class Value:
 
     @property
     def is_used(self) -> bool:
-        return bool(self.readers) or self.keeps_name
+        return bool(self.consumers) or self.keeps_name
 
     @property
-    def element(self) -> int:
-        return self.type.element
+    def dtype(self) -> int:
+        return self.fact.dtype
 
     @property
     def shape(self) -> Shape | None:
-        return self.type.shape
+        return self.fact.shape
 
     @property
     def rank(self) -> int | None:
-        return None if self.type.shape is None else len(self.type.shape)
+        return None if self.fact.shape is None else len(self.fact.shape)
 
     def __repr__(self) -> str:
         return f"Value({self.name!r})"
@@ -92,8 +92,8 @@ class Value:
 class Node:
     __slots__ = (
         "attributes",
-        "bodies",
         "domain",
+        "graph",
         "inputs",
         "is_alive",
         "is_rewired",
@@ -103,21 +103,21 @@ class Node:
         "outputs",
         "previous",
         "proto",
-        "scope",
+        "subgraphs",
     )
 
-    def __init__(self, proto: NodeProto, scope: Scope) -> None:
+    def __init__(self, proto: NodeProto, graph: Graph) -> None:
         self.proto = proto
-        self.scope = scope
+        self.graph = graph
         op, domain, attributes = proto.op_type, proto.domain, proto.attribute
         self.op = op if type(op) is str else text(op)
         self.domain = "" if domain in ("", "ai.onnx") else text(domain)
         # The opset of its domain that the node is written in. It moves during a conversion.
-        self.opset = scope.opsets.get(self.domain, 0)
+        self.opset = graph.opsets.get(self.domain, 0)
         self.attributes: dict[str, AttributeProto] = {a.name: a for a in attributes[:]}
         self.inputs: list[Value | None] = []  # None is an absent optional slot
         self.outputs: list[Value | None] = []
-        self.bodies: tuple[Scope, ...] = ()
+        self.subgraphs: tuple[Graph, ...] = ()
         self.is_alive = True
         self.is_rewired = False
         self.previous: Node | None = None
@@ -128,9 +128,9 @@ class Node:
         return self.domain, self.op, text(self.proto.overload)
 
     @property
-    def callee(self) -> Scope | None:
+    def callee(self) -> Graph | None:
         """The local function that this node calls."""
-        functions = self.scope.graph.functions
+        functions = self.graph.model.functions
         return functions.get(self.function_id) if functions else None
 
     @property
@@ -172,30 +172,30 @@ class Node:
         """How messages name the node: its name or its first output, after the path to it."""
         first = next((value.name for value in self.outputs if value), "unnamed")
         name = text(self.proto.name) or first
-        return f"{self.scope.path} > {name}" if self.scope.path else name
+        return f"{self.graph.path} > {name}" if self.graph.path else name
 
     def __repr__(self) -> str:
         return f"Node({self.op} {self.label!r})"
 
 
-class Scope:
+class Graph:
     """The main graph, a body of a node, or a local function."""
 
     def __init__(
         self,
         proto: GraphProto | FunctionProto,
-        graph: Graph,
+        model: Model,
         opsets: dict[str, int],
         owner: Node | None = None,
         attribute: str = "",
     ) -> None:
         self.proto = proto
-        self.graph = graph
+        self.model = model
         self.opsets = opsets  # as imported when indexed, with "" for "ai.onnx"
         self.owner = owner
         self.attribute = attribute  # of the owner, such as "then_branch"
-        self.parent: Scope | None = owner.scope if owner else None
-        self.root: Scope = self.parent.root if self.parent else self
+        self.parent: Graph | None = owner.graph if owner else None
+        self.root: Graph = self.parent.root if self.parent else self
         self.values: dict[str, Value] = {}
         self.inputs: list[Value] = []  # without the initializers that IR 3 lists as inputs
         self.outputs: list[Value] = []
@@ -205,7 +205,7 @@ class Scope:
 
     @property
     def is_main(self) -> bool:
-        return self is self.graph.main
+        return self is self.model.main
 
     @property
     def in_function(self) -> bool:
@@ -218,11 +218,11 @@ class Scope:
         return f"function {text(self.proto.name)}" if self.in_function else ""
 
     def lookup(self, name: str) -> Value | None:
-        scope: Scope | None = self
-        while scope is not None:
-            if name in scope.values:
-                return scope.values[name]
-            scope = scope.parent
+        graph: Graph | None = self
+        while graph is not None:
+            if name in graph.values:
+                return graph.values[name]
+            graph = graph.parent
         return None
 
     def nodes(self) -> Iterator[Node]:
@@ -237,25 +237,25 @@ class Scope:
         """As `nodes`, with the nodes of each body after their owner."""
         for node in self.nodes():
             yield node
-            for body in node.bodies:
-                yield from body.all_nodes()
+            for subgraph in node.subgraphs:
+                yield from subgraph.all_nodes()
 
 
-class Graph:
+class Model:
     """The whole model."""
 
-    main: Scope
+    main: Graph
 
     def __init__(self, proto: ModelProto, weights: Weights) -> None:
         self.proto = proto
         self.weights = weights
-        self.functions: dict[FunctionId, Scope] = {}
+        self.functions: dict[FunctionId, Graph] = {}
         self.names: set[str] = set()  # every value name anywhere in the model
         self.name_counts: dict[str, int] = {}
-        self.inferred: dict[object, tuple[ValueType, ...]] = {}  # the memo of `shapes`
+        self.inferred: dict[object, tuple[Fact, ...]] = {}  # the memo of `shapes`
 
     @property
-    def roots(self) -> list[Scope]:
+    def roots(self) -> list[Graph]:
         return [self.main, *self.functions.values()]
 
     def all_nodes(self) -> Iterator[Node]:

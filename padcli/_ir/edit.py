@@ -9,15 +9,15 @@ from onnx import NodeProto, TensorProto
 
 from padcli._io.utf8 import set_text
 from padcli._ir.attributes import make_attribute
-from padcli._ir.core import Node, Scope, Value
+from padcli._ir.core import Graph, Node, Value
 from padcli._ir.fact import tensor_type
-from padcli._ir.from_proto import index_bodies
+from padcli._ir.from_proto import index_subgraphs
 
 
-def new_value(scope: Scope, stem: str) -> Value:
+def new_value(graph: Graph, stem: str) -> Value:
     """A value with a fresh name, still without a producer."""
-    value = Value(scope.graph.new_name(stem), scope)
-    scope.values[value.name] = value
+    value = Value(graph.model.new_name(stem), graph)
+    graph.values[value.name] = value
     return value
 
 
@@ -36,24 +36,24 @@ def insert_node(
     The node takes `outputs` over from their producers. Attributes that are None are left out.
     A graph attribute finds outer values by their names.
     """
-    scope = anchor.scope
+    graph = anchor.graph
     present = [make_attribute(k, v) for k, v in (attributes or {}).items() if v is not None]
-    node = Node(NodeProto(op_type=op, attribute=present), scope)
+    node = Node(NodeProto(op_type=op, attribute=present), graph)
     if opset is not None or not anchor.domain:
         node.opset = anchor.opset if opset is None else opset
     node.previous, node.next = (anchor, anchor.next) if after else (anchor.previous, anchor)
     if node.previous:
         node.previous.next = node
     else:
-        scope.first = node
+        graph.first = node
     if node.next:
         node.next.previous = node
     else:
-        scope.last = node
+        graph.last = node
     set_inputs(node, inputs)
     set_outputs(node, outputs)
     if present:
-        index_bodies(node)
+        index_subgraphs(node)
     return node
 
 
@@ -61,22 +61,22 @@ def set_inputs(node: Node, inputs: Sequence[Value | None]) -> None:
     """Absent inputs at the end are dropped."""
     for value in node.inputs:
         if value is not None:
-            value.readers.pop(node, None)
+            value.consumers.pop(node, None)
     node.inputs = _trimmed(inputs)
     for value in node.inputs:
         if value is not None:
-            value.readers[node] = None
-    node.is_rewired = node.scope.is_edited = True
+            value.consumers[node] = None
+    node.is_rewired = node.graph.is_edited = True
 
 
 def set_outputs(node: Node, outputs: Sequence[Value | None]) -> None:
-    """A value that loses its producer here needs another one, or no readers, by the commit."""
+    """A value that loses its producer here needs another one, or no consumers, by the commit."""
     _orphan_outputs(node)
     node.outputs = _trimmed(outputs)
     for value in node.outputs:
         if value is not None:
             value.producer = node
-    node.is_rewired = node.scope.is_edited = True
+    node.is_rewired = node.graph.is_edited = True
 
 
 def _orphan_outputs(node: Node) -> None:
@@ -94,7 +94,7 @@ def _trimmed(slots: Sequence[Value | None]) -> list[Value | None]:
 
 def set_op(node: Node, op: str) -> None:
     node.op = node.proto.op_type = op
-    node.scope.is_edited = True
+    node.graph.is_edited = True
 
 
 def set_attribute(node: Node, name: str, value: Any) -> None:
@@ -111,52 +111,52 @@ def set_attribute(node: Node, name: str, value: Any) -> None:
         if not made.doc_string and node.attributes[name].doc_string:
             set_text(made, "doc_string", [node.attributes[name].doc_string])
         node.attributes[name].CopyFrom(made)
-    node.scope.is_edited = True
+    node.graph.is_edited = True
 
 
 def remove_node(node: Node) -> None:
     """Mark the node as gone. It keeps its place, so it can still be an anchor."""
     node.is_alive = False
-    node.scope.is_edited = True
+    node.graph.is_edited = True
     for value in node.inputs:
         if value is not None:
-            value.readers.pop(node, None)
+            value.consumers.pop(node, None)
     _orphan_outputs(node)
-    for body in node.bodies:
-        for value in body.outputs:
+    for subgraph in node.subgraphs:
+        for value in subgraph.outputs:
             value.output_count -= 1
-        for inner in body.nodes():
+        for inner in subgraph.nodes():
             remove_node(inner)
 
 
 def set_initializer(value: Value, tensor: TensorProto) -> None:
-    """Define `value` by a tensor. Not for a function's own scope, nor a body in IR 3."""
+    """Define `value` by a tensor. Not for a function's own graph, nor a body in IR 3."""
     if value.name.isascii():
         tensor.name = value.name
     else:
         set_text(tensor, "name", [value.name])
     value.producer, value.initializer = None, tensor
-    value.type = tensor_type(tensor.data_type, tuple(tensor.dims[:]))
-    value.scope.is_edited = True
+    value.fact = tensor_type(tensor.data_type, tuple(tensor.dims[:]))
+    value.graph.is_edited = True
 
 
 def remove_initializer(value: Value) -> None:
     value.initializer = None
-    value.scope.is_edited = True
+    value.graph.is_edited = True
 
 
-def can_see(readers: Iterable[Node], value: Value) -> bool:
-    """Whether the name of `value` means that value to each reader: a body may hide it."""
-    return all(r.scope is value.scope or r.scope.lookup(value.name) is value for r in readers)
+def can_see(consumers: Iterable[Node], value: Value) -> bool:
+    """Whether the name of `value` means that value to each consumer: a body may hide it."""
+    return all(r.graph is value.graph or r.graph.lookup(value.name) is value for r in consumers)
 
 
-def redirect_readers(old: Value, new: Value) -> bool:
+def replace_all_uses(old: Value, new: Value) -> bool:
     """Make every node that reads `old` read `new`; False, with no change, if one cannot.
 
     Graph outputs are not redirected, since they keep their names.
     """
-    if not can_see(old.readers, new):
+    if not can_see(old.consumers, new):
         return False
-    for reader in list(old.readers):
-        set_inputs(reader, [new if value is old else value for value in reader.inputs])
+    for consumer in list(old.consumers):
+        set_inputs(consumer, [new if value is old else value for value in consumer.inputs])
     return True

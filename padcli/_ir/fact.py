@@ -8,48 +8,48 @@ from dataclasses import dataclass
 from onnx import TypeProto
 
 from padcli._io.utf8 import set_text, text
-from padcli._spec.dtypes import element_name
+from padcli._spec.dtypes import dtype_name
 
 Shape = tuple[int | None, ...]
 Dims = tuple[int | str | None, ...]  # a string labels an unknown size and proves nothing
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class ValueType:
+class Fact:
     """Made by the functions below, which reuse instances. Never edit `proto`."""
 
     key: bytes  # `proto`, serialised
     proto: TypeProto
-    element: int  # 0 if unknown, or not a tensor
+    dtype: int  # 0 if unknown, or not a tensor
     dims: Dims | None  # None if the rank is unknown
     shape: Shape | None  # `dims` without the labels
 
 
 @functools.lru_cache(maxsize=1 << 14)
-def _from_key(key: bytes) -> ValueType:
+def _from_key(key: bytes) -> Fact:
     proto = TypeProto.FromString(key)
     tensor = proto.tensor_type
     if not tensor.HasField("shape"):
-        return ValueType(key, proto, tensor.elem_type, None, None)
+        return Fact(key, proto, tensor.elem_type, None, None)
     dims: list[int | str | None] = []
     for dim in tensor.shape.dim:
         if dim.dim_value < 0:  # some exporters write -1 for unknown
             dim.ClearField("dim_value")
         dims.append(dim.dim_value if dim.HasField("dim_value") else text(dim.dim_param) or None)
     shape = tuple(size if isinstance(size, int) else None for size in dims)
-    return ValueType(proto.SerializeToString(), proto, tensor.elem_type, tuple(dims), shape)
+    return Fact(proto.SerializeToString(), proto, tensor.elem_type, tuple(dims), shape)
 
 
-def type_from_proto(proto: TypeProto) -> ValueType:
+def type_from_proto(proto: TypeProto) -> Fact:
     return _from_key(proto.SerializeToString())
 
 
 @functools.lru_cache(maxsize=1 << 14)
-def tensor_type(element: int, dims: Dims | None = None) -> ValueType:
-    if not element:
+def tensor_type(dtype: int, dims: Dims | None = None) -> Fact:
+    if not dtype:
         return UNKNOWN
     proto = TypeProto()
-    proto.tensor_type.elem_type = element
+    proto.tensor_type.elem_type = dtype
     if dims is not None:
         proto.tensor_type.shape.SetInParent()
         for size in dims:
@@ -61,10 +61,10 @@ def tensor_type(element: int, dims: Dims | None = None) -> ValueType:
     return type_from_proto(proto)
 
 
-def without_shapes(known: ValueType) -> ValueType:
+def without_shapes(known: Fact) -> Fact:
     """The same type with every shape forgotten, inside sequences and optionals too."""
-    if known.element:
-        return tensor_type(known.element)
+    if known.dtype:
+        return tensor_type(known.dtype)
     proto = inner = TypeProto.FromString(known.key)
     while (kind := inner.WhichOneof("value")) in ("sequence_type", "optional_type", "map_type"):
         holder = getattr(inner, kind)
@@ -80,10 +80,10 @@ def describe_type(proto: TypeProto) -> str:
     if kind == "tensor_type":
         known = type_from_proto(proto)
         sizes = ["..."] if known.dims is None else ["?" if d is None else d for d in known.dims]
-        return f"{element_name(known.element)}[{','.join(map(str, sizes))}]"
+        return f"{dtype_name(known.dtype)}[{','.join(map(str, sizes))}]"
     if kind == "map_type":
         key, value = proto.map_type.key_type, proto.map_type.value_type
-        return f"map<{element_name(key)},{describe_type(value)}>"
+        return f"map<{dtype_name(key)},{describe_type(value)}>"
     if kind in ("sequence_type", "optional_type"):
         return f"{kind.removesuffix('_type')}<{describe_type(getattr(proto, kind).elem_type)}>"
     return kind.removesuffix("_type") if kind else "unknown"

@@ -8,7 +8,7 @@ from onnx import AttributeProto, FunctionProto
 
 from padcli._io.proto_walk import nodes_in
 from padcli._ir.attributes import make_attribute
-from padcli._ir.core import FunctionId, Graph, Node, Scope
+from padcli._ir.core import FunctionId, Graph, Model, Node
 
 
 def bound_copy(function: FunctionProto, given: Mapping[str, AttributeProto]) -> FunctionProto:
@@ -27,17 +27,17 @@ def bound_copy(function: FunctionProto, given: Mapping[str, AttributeProto]) -> 
     return copy
 
 
-def calls_in(root: Scope) -> Iterator[Node]:
+def calls_in(root: Graph) -> Iterator[Node]:
     """The calls of local functions, at any depth."""
-    if root.graph.functions:
+    if root.model.functions:
         yield from (node for node in root.all_nodes() if node.callee)
 
 
-def callers_first(graph: Graph) -> list[FunctionId]:
+def callers_first(model: Model) -> list[FunctionId]:
     """Every function, each after all that call it. `checks` has refused recursion."""
     callees = {
-        key: [call.function_id for call in calls_in(scope)]
-        for key, scope in graph.functions.items()
+        key: [call.function_id for call in calls_in(graph)]
+        for key, graph in model.functions.items()
     }
     waiting = dict.fromkeys(callees, 0)
     for called in callees.values():
@@ -52,9 +52,9 @@ def callers_first(graph: Graph) -> list[FunctionId]:
     return order
 
 
-def reachable_roots(graph: Graph) -> set[Scope]:
+def reachable_roots(model: Model) -> set[Graph]:
     """The main graph, and the functions that running it may call."""
-    reached, pending = {graph.main}, [graph.main]
+    reached, pending = {model.main}, [model.main]
     while pending:
         for call in calls_in(pending.pop()):
             callee = call.callee
@@ -64,7 +64,7 @@ def reachable_roots(graph: Graph) -> set[Scope]:
     return reached
 
 
-def has_default_body(function: Scope) -> bool:
+def has_default_subgraph(function: Graph) -> bool:
     """A graph in an attribute's default is out of the index's sight until it is bound."""
     assert isinstance(function.proto, FunctionProto)
     kinds = (AttributeProto.GRAPH, AttributeProto.GRAPHS)

@@ -64,8 +64,8 @@ def apply_pins(proto: ModelProto, dims: Mapping[str, int], shapes: Shapes) -> di
 
 def _fits(wanted: Sequence[int | None], info: ValueInfoProto) -> bool:
     declared = type_from_proto(info.type)
-    if not declared.element or declared.shape is None:
-        return bool(declared.element)
+    if not declared.dtype or declared.shape is None:
+        return bool(declared.dtype)
     return len(wanted) == len(declared.shape) and all(
         a is None or b is None or a == b for a, b in zip(wanted, declared.shape, strict=True)
     )

@@ -8,28 +8,28 @@ from typing import Any
 from onnx import GraphProto, SparseTensorProto, TensorProto, ValueInfoProto
 
 from padcli._io.utf8 import set_text, text
-from padcli._ir.core import Graph, Node, Scope, Value
+from padcli._ir.core import Graph, Model, Node, Value
 from padcli._ir.fact import tensor_type
 
 
-def commit(graph: Graph) -> None:
+def commit(model: Model) -> None:
     """Rebuild each changed list once. The index is spent afterwards: build another."""
-    for root in graph.roots:
-        commit_scope(root)
+    for root in model.roots:
+        commit_graph(root)
 
 
-def commit_scope(scope: Scope) -> None:
-    nodes = list(scope.nodes())
+def commit_graph(graph: Graph) -> None:
+    nodes = list(graph.nodes())
     for node in nodes:
-        for body in node.bodies:  # first, since rebuilding a list copies the messages in it
-            commit_scope(body)
+        for subgraph in node.subgraphs:  # first, since rebuilding a list copies the messages in it
+            commit_graph(subgraph)
         if node.is_rewired:
             _write_names(node)
-    if scope.is_edited:
-        _replace(scope.proto.node, [node.proto for node in nodes])
-        if isinstance(scope.proto, GraphProto):
-            _write_initializers(scope, scope.proto)
-    _drop_outdated_declarations(scope)
+    if graph.is_edited:
+        _replace(graph.proto.node, [node.proto for node in nodes])
+        if isinstance(graph.proto, GraphProto):
+            _write_initializers(graph, graph.proto)
+    _drop_outdated_declarations(graph)
 
 
 def _replace(field: Any, messages: Iterable[Any]) -> None:
@@ -55,8 +55,8 @@ def _is_defined(value: Value | None) -> bool:
     return value.producer is not None or value.initializer is not None or value.is_input
 
 
-def _write_initializers(scope: Scope, proto: GraphProto) -> None:
-    held = {v.name: v.initializer for v in scope.values.values() if v.initializer is not None}
+def _write_initializers(graph: Graph, proto: GraphProto) -> None:
+    held = {v.name: v.initializer for v in graph.values.values() if v.initializer is not None}
     old_order = [text(tensor.name) for tensor in proto.initializer]
     held = {name: held[name] for name in old_order if name in held} | held
     dense = {name: tensor for name, tensor in held.items() if isinstance(tensor, TensorProto)}
@@ -64,30 +64,30 @@ def _write_initializers(scope: Scope, proto: GraphProto) -> None:
     _replace(
         proto.sparse_initializer, (t for t in held.values() if isinstance(t, SparseTensorProto))
     )
-    if scope.is_main and scope.graph.proto.ir_version < 4:
-        _list_initializers_as_inputs(scope, proto, dense, set(old_order))
+    if graph.is_main and graph.model.proto.ir_version < 4:
+        _list_initializers_as_inputs(graph, proto, dense, set(old_order))
 
 
 def _list_initializers_as_inputs(
-    scope: Scope, proto: GraphProto, dense: dict[str, TensorProto], old_names: set[str]
+    graph: Graph, proto: GraphProto, dense: dict[str, TensorProto], old_names: set[str]
 ) -> None:
-    _replace(proto.input, (i for i in proto.input if _is_defined(scope.values[text(i.name)])))
+    _replace(proto.input, (i for i in proto.input if _is_defined(graph.values[text(i.name)])))
     for name, tensor in dense.items():
         if name not in old_names:
             entry = proto.input.add(type=tensor_type(tensor.data_type, tuple(tensor.dims)).proto)
             set_text(entry, "name", [name])
 
 
-def _drop_outdated_declarations(scope: Scope) -> None:
+def _drop_outdated_declarations(graph: Graph) -> None:
     def still_right(info: ValueInfoProto) -> bool:
-        value = scope.lookup(text(info.name))
+        value = graph.lookup(text(info.name))
         return value is None or (_is_defined(value) and not value.is_stale)
 
-    kept = [info for info in scope.proto.value_info if still_right(info)]
-    if len(kept) < len(scope.proto.value_info):
-        _replace(scope.proto.value_info, kept)
-    if isinstance(scope.proto, GraphProto):
-        for info, value in zip(scope.proto.output, scope.outputs, strict=True):
+    kept = [info for info in graph.proto.value_info if still_right(info)]
+    if len(kept) < len(graph.proto.value_info):
+        _replace(graph.proto.value_info, kept)
+    if isinstance(graph.proto, GraphProto):
+        for info, value in zip(graph.proto.output, graph.outputs, strict=True):
             if value.is_stale:
                 _clear_sizes_not_proven(info, value)
 

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 
 from onnx import AttributeProto, ModelProto, checker, defs
 
-from padcli._io.limits import MOST_CALL_DEPTH, MOST_EXPANDED_NODES
+from padcli._io.limits import MAX_CALL_DEPTH, MAX_EXPANDED_NODES
 from padcli._io.load import naming
-from padcli._io.model_file import Model
-from padcli._io.proto_walk import bodies_of, nodes_in
+from padcli._io.model_file import ModelFile
+from padcli._io.proto_walk import nodes_in, subgraphs_of
 from padcli._io.utf8 import text
-from padcli._ir.core import Graph, Node, Scope
+from padcli._ir.core import Graph, Model, Node
 from padcli._ir.from_proto import called_function, index_model
 from padcli.errors import BadModelError
 
@@ -19,26 +19,26 @@ _SINGLE = defs.OpSchema.FormalParameterOption.Single
 _VARIADIC = defs.OpSchema.FormalParameterOption.Variadic
 
 
-def checked_graph(model: Model) -> Graph:
-    proto = model.proto
-    with naming(model.label):
+def checked_model(file: ModelFile) -> Model:
+    proto = file.proto
+    with naming(file.label):
         if not proto.opset_import:
             if proto.ir_version >= 3:
                 raise BadModelError("it imports no opset; the file may be truncated")
             proto.opset_import.add(version=1)  # what IR 1 and 2 implied
             proto.ir_version = 3
-        graph = index_model(proto, model.weights)
-        _check_nodes(graph)
-        if graph.functions:
-            measured: dict[Scope, tuple[int, int] | None] = {}
-            for root in graph.roots:
+        model = index_model(proto, file.weights)
+        _check_nodes(model)
+        if model.functions:
+            measured: dict[Graph, tuple[int, int] | None] = {}
+            for root in model.roots:
                 _expansion(root, measured, 0)
-    return graph
+    return model
 
 
-def _check_nodes(graph: Graph) -> None:
+def _check_nodes(model: Model) -> None:
     sound: set[object] = set()
-    for node in graph.all_nodes():
+    for node in model.all_nodes():
         inputs, outputs, attributes = node.inputs, node.outputs, node.attributes
         form = (
             node.domain,
@@ -48,7 +48,7 @@ def _check_nodes(graph: Graph) -> None:
             tuple(map(bool, outputs)) if None in outputs else len(outputs),
             len(node.proto.attribute) if attributes else 0,
             *[
-                (name, a.type, a.ref_attr_name and node.scope.root)
+                (name, a.type, a.ref_attr_name and node.graph.root)
                 for name, a in attributes.items()
             ],
         )
@@ -56,7 +56,7 @@ def _check_nodes(graph: Graph) -> None:
             if problem := form_problem(node):
                 raise BadModelError(f"{node.op} node {node.label} {problem}")
             sound.add(form)
-        if node.bodies and (problem := _body_problem(node)):
+        if node.subgraphs and (problem := _subgraph_problem(node)):
             raise BadModelError(f"{node.op} node {node.label} {problem}")
 
 
@@ -67,7 +67,7 @@ def form_problem(node: Node) -> str | None:
         return "has an attribute twice"
     if not all(isinstance(name, str) for name in node.attributes):
         return "has an attribute whose name is not UTF-8"
-    if node.has_reference and not node.scope.in_function:
+    if node.has_reference and not node.graph.in_function:
         return "has an attribute reference, but is not in a function"
     if node.standard_op and node.opset <= 0:
         return "needs the default domain, which the model does not import"
@@ -104,52 +104,52 @@ def _newest_known(domain: str) -> int:
     return int(defs.C.schema_version_map().get(domain, (0, 0))[1])
 
 
-def _body_problem(node: Node) -> str | None:
+def _subgraph_problem(node: Node) -> str | None:
     spare_outputs = {"If": 0, "Scan": 0, "SequenceMap": 0, "Loop": 1}.get(node.standard_op)
-    for body in node.bodies if spare_outputs is not None else ():
-        if len(body.outputs) < len(node.outputs) + (spare_outputs or 0):
-            return f"has more outputs than its {body.attribute} gives"
+    for subgraph in node.subgraphs if spare_outputs is not None else ():
+        if len(subgraph.outputs) < len(node.outputs) + (spare_outputs or 0):
+            return f"has more outputs than its {subgraph.attribute} gives"
     return None
 
 
 def _expansion(
-    scope: Scope, measured: dict[Scope, tuple[int, int] | None], depth: int
+    graph: Graph, measured: dict[Graph, tuple[int, int] | None], depth: int
 ) -> tuple[int, int]:
-    """The nodes of a scope with every call written out, and how deep it nests."""
-    if scope in measured and measured[scope] is None:
-        raise BadModelError(f"function {text(scope.proto.name)} calls itself, which ONNX forbids")
-    if scope not in measured and depth <= MOST_CALL_DEPTH:
-        measured[scope] = None
+    """The nodes of a graph with every call written out, and how deep it nests."""
+    if graph in measured and measured[graph] is None:
+        raise BadModelError(f"function {text(graph.proto.name)} calls itself, which ONNX forbids")
+    if graph not in measured and depth <= MAX_CALL_DEPTH:
+        measured[graph] = None
         count = height = 0
-        for node in scope.nodes():
-            inner = [*node.bodies, *filter(None, [node.callee])]
+        for node in graph.nodes():
+            inner = [*node.subgraphs, *filter(None, [node.callee])]
             sizes = [_expansion(each, measured, depth + 1) for each in inner]
             count += 1 + sum(size for size, _ in sizes)
             height = max([height, *(below + 1 for _, below in sizes)])
-        for callee in _called_by_defaults(scope):
+        for callee in _called_by_defaults(graph):
             size, below = _expansion(callee, measured, depth + 1)
             count, height = count + size, max(height, below + 1)
-        measured[scope] = count, height
-    count, height = measured.get(scope) or (0, 0)
-    if depth + height > MOST_CALL_DEPTH:
-        raise BadModelError(f"its functions nest past the limit of {MOST_CALL_DEPTH} levels")
-    if count > MOST_EXPANDED_NODES:
-        raise BadModelError(f"its functions expand past the limit of {MOST_EXPANDED_NODES:,} nodes")
+        measured[graph] = count, height
+    count, height = measured.get(graph) or (0, 0)
+    if depth + height > MAX_CALL_DEPTH:
+        raise BadModelError(f"its functions nest past the limit of {MAX_CALL_DEPTH} levels")
+    if count > MAX_EXPANDED_NODES:
+        raise BadModelError(f"its functions expand past the limit of {MAX_EXPANDED_NODES:,} nodes")
     return count, height
 
 
-def _called_by_defaults(scope: Scope) -> Iterator[Scope]:
+def _called_by_defaults(graph: Graph) -> Iterator[Graph]:
     """A graph in a function's default attribute is not in the index, but may call functions."""
-    for default in getattr(scope.proto, "attribute_proto", ()):
-        for node in (node for body in bodies_of(default) for node in nodes_in(body)):
-            if callee := scope.graph.functions.get(called_function(node)):
+    for default in getattr(graph.proto, "attribute_proto", ()):
+        for node in (node for subgraph in subgraphs_of(default) for node in nodes_in(subgraph)):
+            if callee := graph.model.functions.get(called_function(node)):
                 yield callee
 
 
-def new_checker_error(model: Model) -> str | None:
+def new_checker_error(file: ModelFile) -> str | None:
     """What onnx's checker finds in the edited model, unless it faulted the original too."""
-    error = _checker_error(model.proto)
-    return error if error and not _checker_error(ModelProto.FromString(model.as_loaded)) else None
+    error = _checker_error(file.proto)
+    return error if error and not _checker_error(ModelProto.FromString(file.as_loaded)) else None
 
 
 def _checker_error(proto: ModelProto) -> str | None:

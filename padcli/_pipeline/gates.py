@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator
 
 from onnx import defs
 
-from padcli._io.model_file import Model
+from padcli._io.model_file import ModelFile
 from padcli._ir.core import Node
 from padcli._ir.from_proto import index_model
 from padcli._pipeline.transform import qualified_op
@@ -15,8 +15,8 @@ from padcli.options import Gates
 from padcli.reports import NodeGroup
 
 
-def gate_failures(model: Model, gates: Gates, size: int) -> tuple[NodeGroup, ...]:
-    return (*_node_failures(model, gates), *_file_failures(model, gates, size))
+def gate_failures(file: ModelFile, gates: Gates, size: int) -> tuple[NodeGroup, ...]:
+    return (*_node_failures(file, gates), *_file_failures(file, gates, size))
 
 
 def gate_warnings(gates: Gates, present: Collection[str]) -> Iterator[str]:
@@ -34,23 +34,23 @@ def gate_warnings(gates: Gates, present: Collection[str]) -> Iterator[str]:
             yield f"--forbid-op: ONNX has no operator {op}; did you mean {nearest}?"
 
 
-def _node_failures(model: Model, gates: Gates) -> Iterator[NodeGroup]:
+def _node_failures(file: ModelFile, gates: Gates) -> Iterator[NodeGroup]:
     if not (gates.forbid_ops or gates.require_constant_pads):
         return
     from padcli._fold import computed_pads
 
-    graph = index_model(model.proto, model.weights)
+    model = index_model(file.proto, file.weights)
     forbidden = {op.lower().removeprefix("ai.onnx.").replace("::", ".") for op in gates.forbid_ops}
     offenders = (
         node
-        for node in graph.all_nodes()
+        for node in model.all_nodes()
         if node.op.lower() in forbidden
         or qualified_op(node.domain, node.op).lower().removeprefix("ai.onnx.") in forbidden
     )
     yield from _grouped(offenders, "forbidden by --forbid-op")
     if gates.require_constant_pads:
         yield from _grouped(
-            computed_pads(graph),
+            computed_pads(model),
             "amounts are not constant (--require-constant-pads)",
             "pin dynamic sizes with --dim or --input-shape",
         )
@@ -63,8 +63,8 @@ def _grouped(nodes: Iterable[Node], reason: str, hint: str | None = None) -> Ite
     return (NodeGroup(op, reason, tuple(names), hint) for op, names in labels.items())
 
 
-def _file_failures(model: Model, gates: Gates, size: int) -> Iterator[NodeGroup]:
-    ir_version, most = model.proto.ir_version, gates.max_ir_version
+def _file_failures(file: ModelFile, gates: Gates, size: int) -> Iterator[NodeGroup]:
+    ir_version, most = file.proto.ir_version, gates.max_ir_version
     if most is not None and ir_version > most:
         reason = f"IR version {ir_version} is above --max-ir-version {most}"
         yield NodeGroup("", reason, (), f"lower it with --ir-version {most}")

@@ -9,15 +9,15 @@ from onnx import ModelProto, ValueInfoProto
 
 from padcli._convert.downgrade import lowest_reachable
 from padcli._convert.upgrade import highest_opset
-from padcli._fold import deduce, fold_graph
+from padcli._fold import deduce, fold_model
 from padcli._io.load import open_model
-from padcli._io.model_file import Model
+from padcli._io.model_file import ModelFile
 from padcli._io.proto_walk import model_tensors
 from padcli._io.utf8 import text
-from padcli._ir.core import Graph
+from padcli._ir.core import Model
 from padcli._ir.fact import describe_type
 from padcli._ir.input_shapes import apply_pins, interface_inputs
-from padcli._ir.validate import checked_graph
+from padcli._ir.validate import checked_model
 from padcli._pipeline.files import describe_files
 from padcli._pipeline.job import Pins
 from padcli._pipeline.transform import check_pins, count_operators
@@ -26,18 +26,18 @@ from padcli.reports import FoldReport, InspectReport, NodeGroup, OpsetLimit
 
 
 def inspect_model(source: Path | ModelProto, pins: Pins, hashes: bool = False) -> InspectReport:
-    with open_model(source) as model:
-        warnings = list(check_pins(model, pins))
-        apply_pins(model.proto, pins.dims, pins.shapes)
-        proto, opsets = model.proto, checked_graph(model).main.opsets
-        weight_bytes = _weight_bytes(model)  # before a trial adds to the weights
-        fold, after_fold = _trial_fold(model, warnings)
+    with open_model(source) as file:
+        warnings = list(check_pins(file, pins))
+        apply_pins(file.proto, pins.dims, pins.shapes)
+        proto, opsets = file.proto, checked_model(file).main.opsets
+        weight_bytes = _weight_bytes(file)  # before a trial adds to the weights
+        fold, after_fold = _trial_fold(file, warnings)
         lowest = highest = None
         if "" in opsets:
-            lowest = _limit(model, lambda graph: lowest_reachable(graph, deduce=deduce), warnings)
-            highest = _limit(model, highest_opset, warnings)
+            lowest = _limit(file, lambda model: lowest_reachable(model, deduce=deduce), warnings)
+            highest = _limit(file, highest_opset, warnings)
         return InspectReport(
-            input=model.label,
+            input=file.label,
             ir_version=proto.ir_version,
             opsets={domain or "ai.onnx": version for domain, version in opsets.items()},
             producer=f"{text(proto.producer_name)} {text(proto.producer_version)}".strip(),
@@ -51,7 +51,7 @@ def inspect_model(source: Path | ModelProto, pins: Pins, hashes: bool = False) -
             lowest=lowest,
             highest=highest,
             warnings=tuple(dict.fromkeys(warnings)),
-            input_files=describe_files(model.weights.sources, hashes),
+            input_files=describe_files(file.weights.sources, hashes),
         )
 
 
@@ -59,16 +59,16 @@ def _described(infos: Iterable[ValueInfoProto]) -> dict[str, str]:
     return {text(info.name): describe_type(info.type) for info in infos}
 
 
-def _weight_bytes(model: Model) -> int:
-    blobs = set(model.weights.blobs.values())
-    inline = (t for t, _ in model_tensors(model.proto) if not model.weights.blob(t))
+def _weight_bytes(file: ModelFile) -> int:
+    blobs = set(file.weights.blobs.values())
+    inline = (t for t, _ in model_tensors(file.proto) if not file.weights.blob(t))
     return sum(map(len, blobs)) + sum(len(t.raw_data) or t.ByteSize() for t in inline)
 
 
-def _trial_fold(model: Model, warnings: list[str]) -> tuple[FoldReport | None, dict[str, int]]:
-    scratch = model.copy()
+def _trial_fold(file: ModelFile, warnings: list[str]) -> tuple[FoldReport | None, dict[str, int]]:
+    scratch = file.copy()
     try:
-        report = fold_graph(checked_graph(scratch), dry_run=True)
+        report = fold_model(checked_model(scratch), dry_run=True)
     except RefusedError as error:
         warnings.append(f"a fold would be refused: {error}")
         return None, {}
@@ -76,12 +76,12 @@ def _trial_fold(model: Model, warnings: list[str]) -> tuple[FoldReport | None, d
 
 
 def _limit(
-    model: Model,
-    search: Callable[[Graph], tuple[int, tuple[NodeGroup, ...]]],
+    file: ModelFile,
+    search: Callable[[Model], tuple[int, tuple[NodeGroup, ...]]],
     warnings: list[str],
 ) -> OpsetLimit | None:
     try:
-        return OpsetLimit(*search(checked_graph(model.copy())))
+        return OpsetLimit(*search(checked_model(file.copy())))
     except (RefusedError, UsageError) as error:
         warnings.append(f"it cannot be converted: {error}")
         return None

@@ -10,7 +10,7 @@ from onnx import ModelProto
 from padcli._io.atomic import check_target
 from padcli._io.data_layout import lay_out
 from padcli._io.load import open_model
-from padcli._io.model_file import Model
+from padcli._io.model_file import ModelFile
 from padcli._io.restore_weights import materialised
 from padcli._io.save import commit_staged, same_file, staged
 from padcli._ir.validate import new_checker_error
@@ -36,7 +36,7 @@ def run_job(
         return _written(model, target, job, report, progress)
 
 
-def _transformed(model: Model, job: Job) -> ModelReport:
+def _transformed(model: ModelFile, job: Job) -> ModelReport:
     try:
         done = transform(model, job)
     except RefusedError as error:
@@ -61,22 +61,22 @@ def _transformed(model: Model, job: Job) -> ModelReport:
     )
 
 
-def _changes_layout(model: Model, external: bool | None) -> bool:
+def _changes_layout(model: ModelFile, external: bool | None) -> bool:
     if not external:
         return external is False and bool(model.data_files)
     return any(not blob.was_external for blob in model.weights.blobs.values())
 
 
-def _is_no_op(model: Model, target: Path, report: ModelReport) -> bool:
+def _is_no_op(model: ModelFile, target: Path, report: ModelReport) -> bool:
     return not report.changed and _is_input(model, target)
 
 
-def _is_input(model: Model, target: Path) -> bool:
+def _is_input(model: ModelFile, target: Path) -> bool:
     return model.path is not None and same_file(model.path, target)
 
 
 def _without_writing(
-    model: Model, target: Path | None, job: Job, report: ModelReport, progress: Progress
+    model: ModelFile, target: Path | None, job: Job, report: ModelReport, progress: Progress
 ) -> ModelReport:
     size = sum(file.bytes for file in report.input_files)
     if job.gates.max_size is not None and (report.changed or not size):
@@ -108,7 +108,7 @@ def _why_not_prepared(report: ModelReport) -> str:
 
 
 def _written(
-    model: Model, target: Path, job: Job, report: ModelReport, progress: Progress
+    model: ModelFile, target: Path, job: Job, report: ModelReport, progress: Progress
 ) -> ModelReport:
     with staged(model, target, job.external_data, progress) as result:
         report = _gated(model, job, report, result.size)
@@ -122,7 +122,7 @@ def _written(
     return replace(report, output=str(target), output_files=describe_files(files, job.hashes))
 
 
-def _gated(model: Model, job: Job, report: ModelReport, size: int) -> ModelReport:
+def _gated(model: ModelFile, job: Job, report: ModelReport, size: int) -> ModelReport:
     failures = gate_failures(model, job.gates, size)
     if not failures:
         return report
@@ -131,7 +131,7 @@ def _gated(model: Model, job: Job, report: ModelReport, size: int) -> ModelRepor
 
 
 def _verified(
-    model: Model, result: Model | Path, job: Job, report: ModelReport, progress: Progress
+    model: ModelFile, result: ModelFile | Path, job: Job, report: ModelReport, progress: Progress
 ) -> ModelReport:
     if job.verify is None or report.status != "ok":
         return report

@@ -8,15 +8,15 @@ from dataclasses import dataclass
 
 from onnx import ModelProto
 
-from padcli._analysis.infer import infer_scope
-from padcli._io.model_file import Model
+from padcli._analysis.infer import infer_graph
+from padcli._io.model_file import ModelFile
 from padcli._io.proto_walk import model_nodes
 from padcli._io.utf8 import is_default_domain, text
-from padcli._ir.core import Graph
+from padcli._ir.core import Model
 from padcli._ir.from_proto import index_model
 from padcli._ir.input_shapes import apply_pins, describe_inputs, unmatched_pins
 from padcli._ir.to_proto import commit
-from padcli._ir.validate import checked_graph
+from padcli._ir.validate import checked_model
 from padcli._pipeline.job import Job, Pins
 from padcli.errors import RefusedError, UsageError
 from padcli.reports import ConvertReport, FoldReport
@@ -47,82 +47,82 @@ def _tally(operators: list[tuple[str, str]]) -> dict[str, int]:
     return dict(sorted(counts.items()))
 
 
-def check_pins(model: Model, pins: Pins) -> tuple[str, ...]:
+def check_pins(file: ModelFile, pins: Pins) -> tuple[str, ...]:
     """Raise or give a warning for each pin that names nothing in the model."""
-    unmatched = unmatched_pins(model.proto, pins.dims, pins.shapes)
+    unmatched = unmatched_pins(file.proto, pins.dims, pins.shapes)
     for name, message in unmatched.items():
         if name in pins.must_match:
-            raise UsageError(f"{message}; {describe_inputs(model.proto)}")
+            raise UsageError(f"{message}; {describe_inputs(file.proto)}")
     return tuple(unmatched.values())
 
 
-def transform(model: Model, job: Job) -> Transformed:
-    if model.proto.training_info:
+def transform(file: ModelFile, job: Job) -> Transformed:
+    if file.proto.training_info:
         raise RefusedError("it holds training graphs, which padcli does not rewrite")
-    warnings = check_pins(model, job.pins)
-    apply_pins(model.proto, job.pins.dims, job.pins.shapes)
-    is_pinned = bool(job.pins) and not model.is_unchanged()
-    graph = checked_graph(model)
-    before = _tally([(node.domain, node.op) for node in graph.all_nodes()])
+    warnings = check_pins(file, job.pins)
+    apply_pins(file.proto, job.pins.dims, job.pins.shapes)
+    is_pinned = bool(job.pins) and not file.is_unchanged()
+    model = checked_model(file)
+    before = _tally([(node.domain, node.op) for node in model.all_nodes()])
     folded = converted = None
     if job.command == "fold":
-        folded = _fold(graph, job)
+        folded = _fold(model, job)
     elif job.command == "upgrade":
-        converted = _upgrade(graph, job)
+        converted = _upgrade(model, job)
     elif job.command == "downgrade":
-        converted = _downgrade(graph, job.opset, job.ir_version)
+        converted = _downgrade(model, job.opset, job.ir_version)
     else:
-        folded, converted = _prepare(graph, job)
+        folded, converted = _prepare(model, job)
     if is_pinned:
-        _declare_proven_output_sizes(_reindexed(graph))
+        _declare_proven_output_sizes(_reindexed(model))
     return Transformed(before, folded, converted, warnings)
 
 
-def _reindexed(graph: Graph) -> Graph:
-    return index_model(graph.proto, graph.weights)
+def _reindexed(model: Model) -> Model:
+    return index_model(model.proto, model.weights)
 
 
-def _fold(graph: Graph, job: Job) -> FoldReport:
-    from padcli._fold import fold_graph
+def _fold(model: Model, job: Job) -> FoldReport:
+    from padcli._fold import fold_model
 
-    return fold_graph(graph, ops=job.ops, max_growth=job.max_growth)
+    return fold_model(model, ops=job.ops, max_growth=job.max_growth)
 
 
-def _upgrade(graph: Graph, job: Job) -> ConvertReport:
-    from padcli._convert.upgrade import upgrade_graph
+def _upgrade(model: Model, job: Job) -> ConvertReport:
+    from padcli._convert.upgrade import upgrade_model
 
     assert job.opset is not None
-    return upgrade_graph(graph, job.opset)
+    return upgrade_model(model, job.opset)
 
 
-def _downgrade(graph: Graph, opset: int | None, ir_version: int | None) -> ConvertReport:
-    from padcli._convert.downgrade import downgrade_graph
+def _downgrade(model: Model, opset: int | None, ir_version: int | None) -> ConvertReport:
+    from padcli._convert.downgrade import downgrade_model
     from padcli._fold import deduce
 
-    return downgrade_graph(graph, opset, ir_version=ir_version, deduce=deduce)
+    return downgrade_model(model, opset, ir_version=ir_version, deduce=deduce)
 
 
-def _prepare(graph: Graph, job: Job) -> tuple[FoldReport, ConvertReport | None]:
-    first = _fold(graph, job)
-    converted = _convert_either_way(graph, job)
+def _prepare(model: Model, job: Job) -> tuple[FoldReport, ConvertReport | None]:
+    first = _fold(model, job)
+    converted = _convert_either_way(model, job)
     if converted is None:
         return first, None
     # A conversion adds Casts and Pads of its own, and a prepared model has nothing left to fold.
-    second = _fold(_reindexed(graph), job)
+    second = _fold(_reindexed(model), job)
     rewrites = collections.Counter(first.rewrites) + collections.Counter(second.rewrites)
     warnings = tuple(dict.fromkeys(first.warnings + second.warnings))
     return FoldReport(dict(rewrites), second.left, warnings), converted
 
 
-def _convert_either_way(graph: Graph, job: Job) -> ConvertReport | None:
-    source = graph.main.opsets.get("")
+def _convert_either_way(model: Model, job: Job) -> ConvertReport | None:
+    source = model.main.opsets.get("")
     report = None
     if job.opset is not None and source is not None and job.opset < source:
-        return _downgrade(_reindexed(graph), job.opset, job.ir_version)
+        return _downgrade(_reindexed(model), job.opset, job.ir_version)
     if job.opset is not None and job.opset != source:
-        report = _upgrade(_reindexed(graph), job)
-    if job.ir_version is not None and graph.proto.ir_version > job.ir_version:
-        lowered = _downgrade(_reindexed(graph), None, job.ir_version)
+        report = _upgrade(_reindexed(model), job)
+    if job.ir_version is not None and model.proto.ir_version > job.ir_version:
+        lowered = _downgrade(_reindexed(model), None, job.ir_version)
         if report is None:
             return lowered
         return dataclasses.replace(
@@ -134,17 +134,17 @@ def _convert_either_way(graph: Graph, job: Job) -> ConvertReport | None:
     return report
 
 
-def _declare_proven_output_sizes(graph: Graph) -> None:
+def _declare_proven_output_sizes(model: Model) -> None:
     """A compiler that needs fixed input sizes wants the output sizes that follow from them."""
     from padcli._fold import deduce
     from padcli._fold.cleanup import mark_contradicted_declarations
 
-    infer_scope(graph.main, deduce)
-    mark_contradicted_declarations(graph.main)
-    for info, value in zip(graph.proto.graph.output, graph.main.outputs, strict=True):
+    infer_graph(model.main, deduce)
+    mark_contradicted_declarations(model.main)
+    for info, value in zip(model.proto.graph.output, model.main.outputs, strict=True):
         dims = info.type.tensor_type.shape.dim
         if value.shape is not None and len(value.shape) == len(dims):
             for dim, size in zip(dims, value.shape, strict=True):
                 if size is not None:
                     dim.dim_value = size
-    commit(graph)
+    commit(model)

@@ -10,7 +10,7 @@ from onnx import ModelProto
 
 from padcli._fold import deduce
 from padcli._io.load import open_model
-from padcli._io.model_file import Model
+from padcli._io.model_file import ModelFile
 from padcli._ir.input_shapes import apply_pins
 from padcli._pipeline.files import describe_files
 from padcli._pipeline.job import Pins
@@ -23,7 +23,11 @@ from padcli.reports import FileInfo, ModelReport, VerifyReport
 
 
 def verify_result(
-    edited: Model, result: Model | Path, pins: Pins, options: VerifyOptions, progress: Progress
+    edited: ModelFile,
+    result: ModelFile | Path,
+    pins: Pins,
+    options: VerifyOptions,
+    progress: Progress,
 ) -> VerifyReport:
     """A result on disk is read back, so that the check covers the writing too."""
     with contextlib.ExitStack() as stack:

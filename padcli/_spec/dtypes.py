@@ -17,12 +17,12 @@ from padcli.errors import UsageError
 Array = NDArray[Any]
 
 
-class ElementType(NamedTuple):
+class DataType(NamedTuple):
     code: int  # TensorProto.DataType
     name: str  # as in operator schemas: tensor(NAME)
     kind: Literal["float", "int", "uint", "bool", "string", "complex"]
     bits: int  # in a file; 0 for strings
-    dtype_name: str
+    numpy_name: str
 
     @property
     def in_numpy(self) -> bool:
@@ -30,67 +30,67 @@ class ElementType(NamedTuple):
         return self.code < 16
 
 
-ELEMENT_TYPES = {
+DATA_TYPES = {
     row.code: row
     for row in (
-        ElementType(1, "float", "float", 32, "float32"),
-        ElementType(2, "uint8", "uint", 8, "uint8"),
-        ElementType(3, "int8", "int", 8, "int8"),
-        ElementType(4, "uint16", "uint", 16, "uint16"),
-        ElementType(5, "int16", "int", 16, "int16"),
-        ElementType(6, "int32", "int", 32, "int32"),
-        ElementType(7, "int64", "int", 64, "int64"),
-        ElementType(8, "string", "string", 0, "object"),
-        ElementType(9, "bool", "bool", 8, "bool"),
-        ElementType(10, "float16", "float", 16, "float16"),
-        ElementType(11, "double", "float", 64, "float64"),
-        ElementType(12, "uint32", "uint", 32, "uint32"),
-        ElementType(13, "uint64", "uint", 64, "uint64"),
-        ElementType(14, "complex64", "complex", 64, "complex64"),
-        ElementType(15, "complex128", "complex", 128, "complex128"),
-        ElementType(16, "bfloat16", "float", 16, "bfloat16"),
-        ElementType(17, "float8e4m3fn", "float", 8, "float8_e4m3fn"),
-        ElementType(18, "float8e4m3fnuz", "float", 8, "float8_e4m3fnuz"),
-        ElementType(19, "float8e5m2", "float", 8, "float8_e5m2"),
-        ElementType(20, "float8e5m2fnuz", "float", 8, "float8_e5m2fnuz"),
-        ElementType(21, "uint4", "uint", 4, "uint4"),
-        ElementType(22, "int4", "int", 4, "int4"),
-        ElementType(23, "float4e2m1", "float", 4, "float4_e2m1fn"),
-        ElementType(24, "float8e8m0", "float", 8, "float8_e8m0fnu"),
-        ElementType(25, "uint2", "uint", 2, "uint2"),
-        ElementType(26, "int2", "int", 2, "int2"),
-        ElementType(27, "float6e2m3", "float", 6, "float6_e2m3fn"),
-        ElementType(28, "float6e3m2", "float", 6, "float6_e3m2fn"),
+        DataType(1, "float", "float", 32, "float32"),
+        DataType(2, "uint8", "uint", 8, "uint8"),
+        DataType(3, "int8", "int", 8, "int8"),
+        DataType(4, "uint16", "uint", 16, "uint16"),
+        DataType(5, "int16", "int", 16, "int16"),
+        DataType(6, "int32", "int", 32, "int32"),
+        DataType(7, "int64", "int", 64, "int64"),
+        DataType(8, "string", "string", 0, "object"),
+        DataType(9, "bool", "bool", 8, "bool"),
+        DataType(10, "float16", "float", 16, "float16"),
+        DataType(11, "double", "float", 64, "float64"),
+        DataType(12, "uint32", "uint", 32, "uint32"),
+        DataType(13, "uint64", "uint", 64, "uint64"),
+        DataType(14, "complex64", "complex", 64, "complex64"),
+        DataType(15, "complex128", "complex", 128, "complex128"),
+        DataType(16, "bfloat16", "float", 16, "bfloat16"),
+        DataType(17, "float8e4m3fn", "float", 8, "float8_e4m3fn"),
+        DataType(18, "float8e4m3fnuz", "float", 8, "float8_e4m3fnuz"),
+        DataType(19, "float8e5m2", "float", 8, "float8_e5m2"),
+        DataType(20, "float8e5m2fnuz", "float", 8, "float8_e5m2fnuz"),
+        DataType(21, "uint4", "uint", 4, "uint4"),
+        DataType(22, "int4", "int", 4, "int4"),
+        DataType(23, "float4e2m1", "float", 4, "float4_e2m1fn"),
+        DataType(24, "float8e8m0", "float", 8, "float8_e8m0fnu"),
+        DataType(25, "uint2", "uint", 2, "uint2"),
+        DataType(26, "int2", "int", 2, "int2"),
+        DataType(27, "float6e2m3", "float", 6, "float6_e2m3fn"),
+        DataType(28, "float6e3m2", "float", 6, "float6_e3m2fn"),
     )
 }
-_BY_NAME = {name: row for row in ELEMENT_TYPES.values() for name in (row.name, row.dtype_name)}
+_BY_NAME = {name: row for row in DATA_TYPES.values() for name in (row.name, row.numpy_name)}
 
 
-def element_named(name: str) -> ElementType:
+def data_type_named(name: str) -> DataType:
     """Look a type up by its ONNX or NumPy name, in any letter case."""
     if name.lower() not in _BY_NAME:
-        known = ", ".join(row.name for row in ELEMENT_TYPES.values())
+        known = ", ".join(row.name for row in DATA_TYPES.values())
         raise UsageError(f"unknown element type {name}; choose one of {known}")
     return _BY_NAME[name.lower()]
 
 
-def element_name(code: int) -> str:
-    return ELEMENT_TYPES[code].name if code in ELEMENT_TYPES else f"type {code}"
+def dtype_name(code: int) -> str:
+    return DATA_TYPES[code].name if code in DATA_TYPES else f"type {code}"
 
 
 @functools.cache
-def dtype_of(code: int) -> np.dtype[Any]:
-    row = ELEMENT_TYPES[code]
+def numpy_dtype(code: int) -> np.dtype[Any]:
+    row = DATA_TYPES[code]
     if row.in_numpy:
-        return np.dtype(row.dtype_name)
+        return np.dtype(row.numpy_name)
     import ml_dtypes  # takes most of a second, so only models with narrow types pay for it
 
-    dtype: np.dtype[Any] = np.dtype(getattr(ml_dtypes, row.dtype_name))
+    dtype: np.dtype[Any] = np.dtype(getattr(ml_dtypes, row.numpy_name))
     return dtype
 
 
 @functools.cache
-def element_of(dtype: np.dtype[Any]) -> ElementType:
+def data_type_of(dtype: np.dtype[Any]) -> DataType:
     if dtype.kind in "OUST":
         return _BY_NAME["string"]
     if dtype.name not in _BY_NAME:
@@ -100,12 +100,12 @@ def element_of(dtype: np.dtype[Any]) -> ElementType:
 
 def stored_size(code: int, count: int) -> int:
     """The bytes that `count` elements take as raw data."""
-    return (count * ELEMENT_TYPES[code].bits + 7) // 8
+    return (count * DATA_TYPES[code].bits + 7) // 8
 
 
 def pack(array: Array) -> memoryview:
     """The array as raw data: little-endian, and sub-byte types from the low bits up."""
-    bits = element_of(array.dtype).bits
+    bits = data_type_of(array.dtype).bits
     flat = np.ascontiguousarray(array).reshape(-1)
     if flat.dtype.byteorder == ">":
         flat = flat.astype(flat.dtype.newbyteorder("<"))
@@ -125,10 +125,10 @@ def pack(array: Array) -> memoryview:
 
 def unpack(raw: bytes | bytearray | memoryview, code: int, shape: tuple[int, ...]) -> Array:
     """The inverse of `pack`. Whole-byte types share memory with `raw`."""
-    bits, count = ELEMENT_TYPES[code].bits, math.prod(shape)
+    bits, count = DATA_TYPES[code].bits, math.prod(shape)
     data = np.frombuffer(raw, np.uint8, stored_size(code, count))
     if bits >= 8:
-        return data.view(dtype_of(code)).reshape(shape)
+        return data.view(numpy_dtype(code)).reshape(shape)
     per_group, group_bytes = _group(bits)
     groups = np.pad(data, (0, -data.size % group_bytes)).reshape(-1, group_bytes)
     codes = np.empty((len(groups), per_group), np.uint8)
@@ -138,7 +138,7 @@ def unpack(raw: bytes | bytearray | memoryview, code: int, shape: tuple[int, ...
         if shift + bits > 8:
             column |= groups[:, byte + 1] << np.uint8(8 - shift)
         codes[:, index] = column & np.uint8((1 << bits) - 1)
-    return codes.reshape(-1)[:count].view(dtype_of(code)).reshape(shape)
+    return codes.reshape(-1)[:count].view(numpy_dtype(code)).reshape(shape)
 
 
 def _group(bits: int) -> tuple[int, int]:
@@ -174,7 +174,7 @@ _FLOATS = {
 @functools.cache
 def holds(wide_code: int, narrow_code: int) -> bool:
     """Whether every value of the second type, -0, Inf and NaN included, is one of the first."""
-    wide, narrow = ELEMENT_TYPES.get(wide_code), ELEMENT_TYPES.get(narrow_code)
+    wide, narrow = DATA_TYPES.get(wide_code), DATA_TYPES.get(narrow_code)
     if wide is None or narrow is None:
         return False
     outer, inner, whole = _FLOATS.get(wide.name), _FLOATS.get(narrow.name), _range(narrow)
@@ -191,9 +191,9 @@ def holds(wide_code: int, narrow_code: int) -> bool:
     return bool(room and whole and room[0] <= whole[0] and whole[1] <= room[1])
 
 
-def _range(element: ElementType) -> tuple[int, int] | None:
-    if element.kind == "int":
-        return -(2 ** (element.bits - 1)), 2 ** (element.bits - 1) - 1
-    if element.kind == "uint":
-        return 0, 2**element.bits - 1
-    return (0, 1) if element.kind == "bool" else None
+def _range(data_type: DataType) -> tuple[int, int] | None:
+    if data_type.kind == "int":
+        return -(2 ** (data_type.bits - 1)), 2 ** (data_type.bits - 1) - 1
+    if data_type.kind == "uint":
+        return 0, 2**data_type.bits - 1
+    return (0, 1) if data_type.kind == "bool" else None

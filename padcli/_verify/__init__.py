@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from onnx import ModelProto
 
-from padcli._io.model_file import Model
+from padcli._io.model_file import ModelFile
 from padcli._progress import Progress, no_progress
 from padcli._verify.bench import Bench
 from padcli._verify.forms import model_digest
@@ -28,7 +28,7 @@ from padcli.reports import VerifyReport
 __all__ = ["are_identical", "verify_models"]
 
 
-def are_identical(a: Model, b: Model) -> bool:
+def are_identical(a: ModelFile, b: ModelFile) -> bool:
     if (
         len(a.proto.graph.node) != len(b.proto.graph.node)
         or a.proto.opset_import != b.proto.opset_import
@@ -38,8 +38,8 @@ def are_identical(a: Model, b: Model) -> bool:
 
 
 def verify_models(
-    a: Model,
-    b: Model,
+    a: ModelFile,
+    b: ModelFile,
     labels: Labels,
     pinned: Sizes,
     options: VerifyOptions,

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from padcli._ir.core import Scope, Value
-from padcli._spec.dtypes import ELEMENT_TYPES
+from padcli._ir.core import Graph, Value
+from padcli._spec.dtypes import DATA_TYPES
 from padcli._verify.instrument import Instrumented, Setup
 from padcli._verify.runner import HaltError, RejectedError, Runner, Stored
 from padcli._verify.subject import Subject
@@ -30,7 +30,7 @@ class LoadError(Exception):
 @dataclass
 class Observation:
     values: dict[Value, Stored] = field(default_factory=dict)  # without those that did not run
-    ran: set[Scope] = field(default_factory=set)
+    ran: set[Graph] = field(default_factory=set)
 
 
 class Bench:
@@ -60,10 +60,10 @@ class Bench:
                 subject, replace(setup, probes=probes), feeds, replacing or {}
             )
             seen.ran |= {
-                scope for scope, name in names.counters.items() if results[name].load().any()
+                graph for graph, name in names.counters.items() if results[name].load().any()
             }
             for value, name in names.probes.items():
-                if name in results and value.scope in seen.ran:
+                if name in results and value.graph in seen.ran:
                     seen.values[value] = results[name]
         return seen
 
@@ -96,7 +96,7 @@ class Bench:
         if subject not in self._skeletons:
             spare = self.runner.folder / f"weights{len(self._skeletons)}"
             self._skeletons[subject] = with_file_references(
-                subject.proto, subject.model.weights, spare
+                subject.proto, subject.file.weights, spare
             )
         skeleton, folder = self._skeletons[subject]
         self._instrumented = Instrumented(subject, skeleton, setup)
@@ -105,7 +105,7 @@ class Bench:
 
     def load_as_written(self, subject: Subject) -> None:
         """The model with its functions, and with nothing added."""
-        model, spare = subject.model, self.runner.folder / "weights_as_written"
+        model, spare = subject.file, self.runner.folder / "weights_as_written"
         self._send(subject, *with_file_references(model.proto, model.weights, spare), False)
 
     def _send(self, subject: Subject, model: bytes, folder: str, optimise: bool) -> None:
@@ -125,10 +125,10 @@ def _batches(probes: tuple[Value, ...]) -> list[tuple[Value, ...]]:
     batches: list[list[Value]] = [[]]
     held = 0
     for value in probes:
-        row = ELEMENT_TYPES.get(value.element)
+        row = DATA_TYPES.get(value.dtype)
         count = math.prod(_GUESSED_SIZE if size is None else size for size in value.shape or ())
         size = (
-            0 if value.is_output and value.scope.is_main else count * (row.bits // 8 if row else 4)
+            0 if value.is_output and value.graph.is_main else count * (row.bits // 8 if row else 4)
         )
         if held and held + size > _PROBE_BYTES:
             batches.append([])

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from padcli._ir.core import Node, Scope, Value
+from padcli._ir.core import Graph, Node, Value
 from padcli._verify.compare import Gap
 from padcli._verify.hints import COMPARES, MOVES_DATA
 from padcli._verify.instrument import can_count
@@ -20,7 +20,7 @@ _BRING_DATA = "pass --inputs or --input-range with data that reaches it"
 _ROUNDED_CONSTANT = 1e-5
 _CLEARLY_CHANGED = 2e-3  # more than a step of float16
 _FELT = 3e-2  # the widest limit of any type
-_MOST_TRACED = 50
+_MAX_TRACED = 50
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Doubt:
     label: str
     reason: str
     hint: str = _BRING_DATA
-    unrun: Scope | None = None  # a body that forcing could run
+    unrun: Graph | None = None  # a body that forcing could run
     witness: Pair | None = None  # the end of a part that could be tried alone
 
 
@@ -51,11 +51,11 @@ def grouped(doubts: Sequence[Doubt]) -> tuple[NodeGroup, ...]:
 
 def doubts(plan: Plan, trials: Sequence[Trial], user_has_limits: bool) -> list[Doubt]:
     """`trials` are those on which the models agreed."""
-    ran = {scope for trial in trials for scope in trial.a.ran | trial.b.ran}
+    ran = {graph for trial in trials for graph in trial.a.ran | trial.b.ran}
     unrun = [
-        Doubt(node, node.label, "its branch or body never ran", unrun=scope)
-        for scope, nodes in plan.must_run.items()
-        if not _has_run(scope, ran)
+        Doubt(node, node.label, "its branch or body never ran", unrun=graph)
+        for graph, nodes in plan.must_run.items()
+        if not _has_run(graph, ran)
         for node in nodes
     ]
     found = [
@@ -108,8 +108,8 @@ def _compares_otherwise(plan: Plan, witness: Pair) -> bool:
     reads_computed = False
     for node in plan.part_before(witness):
         if node.op in COMPARES:
-            ops[plan.matching.side_of(node.scope)].add(node.op)
-            on_data = plan.subject_of(node.scope).varying.intersection(node.inputs)
+            ops[plan.matching.side_of(node.graph)].add(node.op)
+            on_data = plan.subject_of(node.graph).varying.intersection(node.inputs)
             reads_computed |= not all(map(_is_moved_input, on_data))
     return reads_computed and all(ops) and ops[0] != ops[1]
 
@@ -128,7 +128,7 @@ def _starts_equal(edge: Pair, trials: Sequence[Trial]) -> bool:
         if isinstance(source, Pair) and source.is_edge:
             if any(t.gaps[source].error > _CLEARLY_CHANGED for t in trials if source in t.gaps):
                 return False
-        elif isinstance(source, Pair) and len(seen) < _MOST_TRACED:
+        elif isinstance(source, Pair) and len(seen) < _MAX_TRACED:
             waiting += [earlier for earlier in source.sources if earlier not in seen]
             seen.update(source.sources)
     return True
@@ -139,11 +139,11 @@ def _is_flat(gaps: list[Gap]) -> bool:
     return len(samples) < 2 and not any(gap.is_varied for gap in gaps)
 
 
-def _has_run(scope: Scope, ran: set[Scope]) -> bool:
-    if can_count(scope) or scope.owner is None:
-        return scope in ran
+def _has_run(graph: Graph, ran: set[Graph]) -> bool:
+    if can_count(graph) or graph.owner is None:
+        return graph in ran
     # A body such as SequenceMap's shows in its owner's result; a branch inside it does not.
-    return scope.owner.op not in ("If", "Loop") and _has_run(scope.owner.scope, ran)
+    return graph.owner.op not in ("If", "Loop") and _has_run(graph.owner.graph, ran)
 
 
 def _one_sided_guards(plan: Plan, trials: Sequence[Trial]) -> Iterator[Doubt]:
@@ -168,7 +168,7 @@ def distrusted_by_reference(plan: Plan, sides: Sequence[int]) -> list[Doubt]:
             node, node.label, "onnx.reference is wrong for it", "check it in a runtime that has it"
         )
         for node in plan.matching.changed
-        if plan.matching.side_of(node.scope) in sides
+        if plan.matching.side_of(node.graph) in sides
         and (
             (node.opset < 7 and node.get("broadcast") and "axis" in node.attributes)
             or (node.standard_op == "PRelu" and node.opset < 7)

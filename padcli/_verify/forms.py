@@ -57,7 +57,7 @@ _GRAPHS = (AttributeProto.GRAPH, AttributeProto.GRAPHS)
 @dataclass(frozen=True, slots=True)
 class Form:
     operator: tuple[object, ...]  # with the meaning that it has at its opset
-    attributes: dict[str, Any]  # hashable values, without defaults and bodies
+    attributes: dict[str, Any]  # hashable values, without defaults and subgraphs
     inputs: list[Value | None]
 
     @property
@@ -67,7 +67,7 @@ class Form:
 
 
 def form_of(node: Node) -> Form:
-    weights = node.scope.graph.weights
+    weights = node.graph.model.weights
     defaults = schema_defaults(node.domain, node.op, node.opset)
     attributes = {
         name: _hashable(attribute_value(attribute), weights)
@@ -108,7 +108,7 @@ def _meaning(node: Node) -> object:
             schema_at(node.domain, node.op, node.opset) if node.opset <= _NEWEST_OPSET else None
         )
         return "version", schema.since_version if schema else node.opset
-    if node.op in ("Cast", "CastLike") and 0 < node.output.element <= TensorProto.BFLOAT16:
+    if node.op in ("Cast", "CastLike") and 0 < node.output.dtype <= TensorProto.BFLOAT16:
         return 0  # only float8 results changed
     return bisect.bisect_right(_MEANING_CHANGES.get(node.op, ()), node.opset)
 

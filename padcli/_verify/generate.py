@@ -13,7 +13,7 @@ from onnx import TypeProto
 
 from padcli._io.utf8 import encoded
 from padcli._ir.fact import Dims, describe_type, type_from_proto
-from padcli._spec.dtypes import ELEMENT_TYPES, Array, ElementType, dtype_of
+from padcli._spec.dtypes import DATA_TYPES, Array, DataType, numpy_dtype
 from padcli._verify.hints import Hint
 from padcli._verify.runner import HaltError
 from padcli._verify.sizes import Sizes
@@ -57,7 +57,7 @@ def shape_of(name: str, kind: TypeProto, recipe: Recipe) -> tuple[int, ...]:
     return tuple(size if isinstance(size, int) else recipe.sizes[str(size)] for size in dims)
 
 
-def special_values(hint: Hint, row: ElementType) -> list[Any]:
+def special_values(hint: Hint, row: DataType) -> list[Any]:
     """The constants that an input is compared with, then their neighbours, where they fit it."""
     if row.kind == "string":
         return [value for value in hint.specials if isinstance(value, str)]
@@ -72,7 +72,7 @@ def special_values(hint: Hint, row: ElementType) -> list[Any]:
     return [v for v in dict.fromkeys(near) if low <= v <= high and (v or not hint.is_divisor)]
 
 
-def integer_limits(row: ElementType) -> tuple[int, int]:
+def integer_limits(row: DataType) -> tuple[int, int]:
     if row.kind == "int":
         return -(1 << row.bits - 1), (1 << row.bits - 1) - 1
     return 0, 1 if row.kind == "bool" else min((1 << row.bits) - 1, 2**63 - 1)
@@ -103,16 +103,14 @@ class Maker:
             inner = kind.sequence_type.elem_type
             return [self._value(inner, shape, random) for _ in range(3 + run % 3)]
         if holder == "map_type":
-            row = ELEMENT_TYPES[kind.map_type.key_type]
+            row = DATA_TYPES[kind.map_type.key_type]
             keys = special_values(self.hint, row) or (_WORDS if row.kind == "string" else range(8))
             return {key: self._value(kind.map_type.value_type, (), random).item() for key in keys}
-        if kind.tensor_type.elem_type not in ELEMENT_TYPES:
+        if kind.tensor_type.elem_type not in DATA_TYPES:
             raise HaltError(f"padcli cannot make input {self.name} of type {describe_type(kind)}")
-        return self._tensor(ELEMENT_TYPES[kind.tensor_type.elem_type], shape, random)
+        return self._tensor(DATA_TYPES[kind.tensor_type.elem_type], shape, random)
 
-    def _tensor(
-        self, row: ElementType, shape: tuple[int, ...], random: np.random.Generator
-    ) -> Array:
+    def _tensor(self, row: DataType, shape: tuple[int, ...], random: np.random.Generator) -> Array:
         count = math.prod(shape)
         if row.kind == "string":
             words = _NUMERALS if self.recipe.is_tame else (*special_values(self.hint, row), *_WORDS)
@@ -136,7 +134,7 @@ class Maker:
             values = self._extreme(self._floats(row, count, random), row, random)
         self._plant_specials(values, row, random)
         with np.errstate(all="ignore"):
-            return values.astype(dtype_of(row.code), copy=False).reshape(shape)
+            return values.astype(numpy_dtype(row.code), copy=False).reshape(shape)
 
     def _arguments(self, count: int) -> list[int]:
         """Valid values for an input that says how an operator is to treat a shape."""
@@ -151,7 +149,7 @@ class Maker:
             return list(range(count))
         return [{"starts": self.recipe.run % 2, "ends": 2 + self.recipe.run}.get(role, 1)] * count
 
-    def _extreme(self, values: Array, row: ElementType, random: np.random.Generator) -> Array:
+    def _extreme(self, values: Array, row: DataType, random: np.random.Generator) -> Array:
         extreme = "" if self.hint.sets_size or self.hint.below else self.recipe.extreme
         if extreme == "huge":  # of every magnitude up to the largest
             values *= 10 ** random.uniform(1, 3 if row.name == "float16" else 5.5, values.size)
@@ -167,7 +165,7 @@ class Maker:
         for first in pattern.integers(2, size=count):
             yield self.recipe.is_tame or bool((first + self.recipe.run) % 2)
 
-    def _in_span(self, row: ElementType, count: int, random: np.random.Generator) -> Array:
+    def _in_span(self, row: DataType, count: int, random: np.random.Generator) -> Array:
         assert self.span is not None
         low, high = self.span
         if row.kind in ("float", "complex"):
@@ -189,7 +187,7 @@ class Maker:
             mask[..., 0] = 1
         return mask.reshape(-1)
 
-    def _integers(self, row: ElementType, count: int, random: np.random.Generator) -> Array:
+    def _integers(self, row: DataType, count: int, random: np.random.Generator) -> Array:
         hint, recipe = self.hint, self.recipe
         if hint.below:
             low, high = 0, hint.below - 1
@@ -226,7 +224,7 @@ class Maker:
             values[(values == 0) | (values == -1)] = 1  # the least integer over -1 is a crash
         return values
 
-    def _floats(self, row: ElementType, count: int, random: np.random.Generator) -> Array:
+    def _floats(self, row: DataType, count: int, random: np.random.Generator) -> Array:
         style = self.recipe.style
         dtype: Any = np.float64 if row.bits >= 64 else np.float32
         if self.hint.below:  # an index that is cast
@@ -246,7 +244,7 @@ class Maker:
             values[random.integers(count, size=1 + count // 16)] = 0
         return values
 
-    def _plant_specials(self, values: Array, row: ElementType, random: np.random.Generator) -> None:
+    def _plant_specials(self, values: Array, row: DataType, random: np.random.Generator) -> None:
         specials = special_values(self.hint, row) if row.kind != "bool" else []
         if self.span is not None:
             specials = [value for value in specials if self.span[0] <= value <= self.span[1]]

@@ -41,7 +41,7 @@ _ROLES = {
     "Pad": ("", "", "axes"),
     "Unsqueeze": ("axes",),
 }
-_MOST_SPECIALS = 12
+_MAX_SPECIALS = 12
 _CHUNK = 1 << 20
 
 
@@ -84,7 +84,7 @@ def gather_hints(a: Subject, b: Subject) -> Hints:
         hint.is_length = bool(re.search(r"(^|[^a-z])(seq)?len(gth)?s?($|[^a-z])", name.lower()))
         # What only one of the models singles out comes first.
         counts = collections.Counter(hint.specials)
-        hint.specials = sorted(counts, key=lambda value: counts[value] % 2 == 0)[:_MOST_SPECIALS]
+        hint.specials = sorted(counts, key=lambda value: counts[value] % 2 == 0)[:_MAX_SPECIALS]
     return Hints(hints, dict(_sizes_fixed_by_weights(a)), _compared_sizes((a, b)))
 
 
@@ -93,15 +93,15 @@ def _uses(start: Value) -> Iterator[tuple[Node, int]]:
     waiting, seen = [start], {start}
     while waiting:
         value = waiting.pop()
-        for node in value.readers:
+        for node in value.consumers:
             for index in (i for i, each in enumerate(node.inputs) if each is value):
                 yield node, index
                 moved: Sequence[Value | None] = ()
                 if (node.op in MOVES_DATA and index == 0) or node.op == "Concat":
                     moved = node.outputs
-                elif node.op in ("Loop", "Scan") and node.bodies:
+                elif node.op in ("Loop", "Scan") and node.subgraphs:
                     moved = (
-                        node.bodies[0].inputs[index : index + 1]
+                        node.subgraphs[0].inputs[index : index + 1]
                         if index != 1 or node.op == "Scan"  # a trip count reaches the counter
                         else ()
                     )
@@ -125,7 +125,7 @@ def _most_changed_row(a: Value, b: Value) -> list[int]:
     if (ours.dims, ours.data_type) != (theirs.dims, theirs.data_type) or not ours.dims:
         return []
     largest, place = 0.0, 0
-    chunks = (flat_chunks(t, v.scope.graph.weights, _CHUNK) for t, v in ((ours, a), (theirs, b)))
+    chunks = (flat_chunks(t, v.graph.model.weights, _CHUNK) for t, v in ((ours, a), (theirs, b)))
     for index, (x, y) in enumerate(zip(*chunks, strict=True)):
         if (unequal := np.flatnonzero(x != y)).size:
             with np.errstate(all="ignore"):
@@ -138,7 +138,7 @@ def _most_changed_row(a: Value, b: Value) -> list[int]:
 def _note_constants(hint: Hint, node: Node, index: int) -> None:
     if node.op in _HAS_BOUNDS:
         for other in node.inputs:
-            if (array := read_constant(other, _MOST_SPECIALS)) is not None:
+            if (array := read_constant(other, _MAX_SPECIALS)) is not None:
                 hint.specials += array.ravel().tolist()
     for name, attribute in node.attributes.items():
         if re.fullmatch(
@@ -155,7 +155,7 @@ def _note_role(hint: Hint, node: Node, index: int) -> None:
     if 0 < index <= len(roles):
         hint.role, dims, axis = (
             roles[index - 1],
-            node.operand(0).type.dims or (),
+            node.operand(0).fact.dims or (),
             node.get("axis", 0),
         )
         hint.total = dims[axis] if -len(dims) <= axis < len(dims) else None
@@ -185,8 +185,8 @@ def _note_range(hint: Hint, node: Node, index: int) -> None:
     if rows and rows > 0:
         hint.below = min(rows, hint.below or rows)
     hint.is_divisor |= (node.op in ("Div", "Mod") and index == 1) or node.op == "Reciprocal"
-    is_integer = node.operand(index).element in (2, 3, 6, 7)
-    hint.is_mask |= is_integer and node.op == "Cast" and node.output.element == 9
+    is_integer = node.operand(index).dtype in (2, 3, 6, 7)
+    hint.is_mask |= is_integer and node.op == "Cast" and node.output.dtype == 9
 
 
 def _values_that_set_sizes(subject: Subject) -> set[Value]:
@@ -194,20 +194,22 @@ def _values_that_set_sizes(subject: Subject) -> set[Value]:
     for node in reversed(subject.order):
         slots = _SETS_SIZE.get(node.op, ())
         steering.update(filter(None, (node.input(index) for index in slots)))
-        if node.op == "Loop" and node.bodies:  # its condition
-            steering.update(node.bodies[0].outputs[:1], filter(None, node.inputs[:2]))
+        if node.op == "Loop" and node.subgraphs:  # its condition
+            steering.update(node.subgraphs[0].outputs[:1], filter(None, node.inputs[:2]))
         if node.op not in READS_ONLY_SHAPE and not steering.isdisjoint(node.outputs):
-            steering.update(filter(None, node.inputs), *(body.outputs for body in node.bodies))
+            steering.update(
+                filter(None, node.inputs), *(subgraph.outputs for subgraph in node.subgraphs)
+            )
     return steering
 
 
 def _sizes_fixed_by_weights(subject: Subject) -> Iterator[tuple[str, int]]:
     for node in subject.order:
         data, weight = node.input(0), node.input(1)
-        if not (data and weight and data.type.dims and weight.shape):
+        if not (data and weight and data.fact.dims and weight.shape):
             continue
         for axis, size in _agreements(node, weight.shape):
-            dims = data.type.dims
+            dims = data.fact.dims
             label = dims[axis] if -len(dims) <= axis < len(dims) else None
             if isinstance(label, str) and size:
                 yield label, size
@@ -236,4 +238,4 @@ def _compared_sizes(subjects: Sequence[Subject]) -> list[int]:
                 known = [a for v in node.inputs if (a := read_constant(v, 1)) is not None]
                 if len(known) == 1 and known[0].dtype.kind == "i":
                     sizes += known[0].ravel().tolist()
-    return [size for size in dict.fromkeys(sizes) if 0 <= size <= 1 << 16][:_MOST_SPECIALS]
+    return [size for size in dict.fromkeys(sizes) if 0 <= size <= 1 << 16][:_MAX_SPECIALS]

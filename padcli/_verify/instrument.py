@@ -1,4 +1,4 @@
-"""Edit a copy of a model so that a run shows more: inner values, and which bodies ran."""
+"""Edit a copy of a model so that a run shows more: inner values, and which subgraphs ran."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from onnx import GraphProto, ModelProto, NodeProto, TensorProto
 
 from padcli._io.utf8 import set_text, text
 from padcli._ir.attributes import make_attribute
-from padcli._ir.core import Node, Scope, Value
+from padcli._ir.core import Graph, Node, Value
 from padcli._ir.fact import tensor_type
 from padcli._verify.subject import Subject
 
@@ -19,35 +19,35 @@ class Setup:
     """What one loading of a model shows, and how it is bent."""
 
     probes: tuple[Value, ...] = ()
-    counted: tuple[Scope, ...] = ()  # bodies whose runs are counted
-    forced: tuple[Scope, ...] = ()  # branches that are taken whatever their condition
+    counted: tuple[Graph, ...] = ()  # subgraphs whose runs are counted
+    forced: tuple[Graph, ...] = ()  # branches that are taken whatever their condition
     replaced: tuple[Value, ...] = ()  # probed as computed, but read from a feed by later nodes
     optimise: bool = False
 
 
-def enclosing(scope: Scope) -> list[Scope]:
-    """The bodies from `scope` outward."""
+def enclosing(graph: Graph) -> list[Graph]:
+    """The subgraphs from `graph` outward."""
     chain = []
-    while scope.parent is not None:
-        chain.append(scope)
-        scope = scope.parent
+    while graph.parent is not None:
+        chain.append(graph)
+        graph = graph.parent
     return chain
 
 
-def _owner_op(body: Scope) -> str:
-    return body.owner.standard_op if body.owner else ""
+def _owner_op(subgraph: Graph) -> str:
+    return subgraph.owner.standard_op if subgraph.owner else ""
 
 
-def can_count(scope: Scope) -> bool:
-    return all(_owner_op(body) in ("If", "Loop", "Scan") for body in enclosing(scope))
+def can_count(graph: Graph) -> bool:
+    return all(_owner_op(subgraph) in ("If", "Loop", "Scan") for subgraph in enclosing(graph))
 
 
 def can_probe(subject: Subject, value: Value) -> bool:
-    if value.scope.is_main:
-        return subject.element(value) != 0 or not value.type.proto.WhichOneof("value")
+    if value.graph.is_main:
+        return subject.dtype(value) != 0 or not value.fact.proto.WhichOneof("value")
     # Before opset 11 the branches of an If must give equal shapes, which a stand-in does not.
-    in_branches = all(_owner_op(body) == "If" for body in enclosing(value.scope))
-    return in_branches and subject.element(value) != 0 and subject.main.opsets.get("", 0) >= 11
+    in_branches = all(_owner_op(subgraph) == "If" for subgraph in enclosing(value.graph))
+    return in_branches and subject.dtype(value) != 0 and subject.main.opsets.get("", 0) >= 11
 
 
 class Instrumented:
@@ -56,16 +56,16 @@ class Instrumented:
     def __init__(self, subject: Subject, skeleton: bytes, setup: Setup) -> None:
         self._subject = subject
         self.proto = ModelProto.FromString(skeleton)
-        self._graphs: dict[Scope, GraphProto] = {subject.main: self.proto.graph}
+        self._graphs: dict[Graph, GraphProto] = {subject.main: self.proto.graph}
         self._nodes: dict[Node, NodeProto] = {}
-        self._first: dict[Scope, list[NodeProto]] = {}
+        self._first: dict[Graph, list[NodeProto]] = {}
         self._listed = {text(info.name) for info in self.proto.graph.output}
         self._count = 0
         self.feeds: dict[Value, str] = {}
         self._widen_narrow_inputs()
         computed = {value: self._replace(value) for value in setup.replaced}
         self.probes = {v: self._probe(v, computed.get(v, v.name)) for v in setup.probes}
-        self.counters = {scope: self._counter(scope) for scope in setup.counted}
+        self.counters = {graph: self._counter(graph) for graph in setup.counted}
         for branch in setup.forced:
             self._force(branch)
         self._finish()
@@ -73,34 +73,34 @@ class Instrumented:
     def _name(self) -> str:
         self._count += 1
         name = f"padcli_{self._count}"
-        return self._name() if name in self._subject.graph.names else name
+        return self._name() if name in self._subject.model.names else name
 
-    def _graph(self, scope: Scope) -> GraphProto:
-        if scope not in self._graphs:
-            assert scope.owner is not None
-            attributes = self._node(scope.owner).attribute
-            self._graphs[scope] = next(a.g for a in attributes if a.name == scope.attribute)
-        return self._graphs[scope]
+    def _graph(self, graph: Graph) -> GraphProto:
+        if graph not in self._graphs:
+            assert graph.owner is not None
+            attributes = self._node(graph.owner).attribute
+            self._graphs[graph] = next(a.g for a in attributes if a.name == graph.attribute)
+        return self._graphs[graph]
 
     def _node(self, node: Node) -> NodeProto:
         if node not in self._nodes:  # nodes are only appended until `_finish`, so places hold
-            self._nodes.update(zip(node.scope.nodes(), self._graph(node.scope).node, strict=False))
+            self._nodes.update(zip(node.graph.nodes(), self._graph(node.graph).node, strict=False))
         return self._nodes[node]
 
     def _add(
-        self, scope: Scope, op: str, *inputs: str, first: bool = False, **given: object
+        self, graph: Graph, op: str, *inputs: str, first: bool = False, **given: object
     ) -> str:
         attributes = [make_attribute(name, value) for name, value in given.items()]
         node = NodeProto(op_type=op, output=[self._name()], attribute=attributes)
         set_text(node, "input", inputs)
-        (self._first.setdefault(scope, []) if first else self._graph(scope).node).append(node)
+        (self._first.setdefault(graph, []) if first else self._graph(graph).node).append(node)
         return node.output[0]
 
-    def _number(self, scope: Scope, number: object, element: int, first: bool = False) -> str:
+    def _number(self, graph: Graph, number: object, dtype: int, first: bool = False) -> str:
         """Old opsets have only float constants, hence the Cast."""
-        name = self._add(scope, "Constant", first=first, value=np.array(number, np.float32))
-        is_float = element == TensorProto.FLOAT
-        return name if is_float else self._add(scope, "Cast", name, first=first, to=element)
+        name = self._add(graph, "Constant", first=first, value=np.array(number, np.float32))
+        is_float = dtype == TensorProto.FLOAT
+        return name if is_float else self._add(graph, "Cast", name, first=first, to=dtype)
 
     def _widen_narrow_inputs(self) -> None:
         """NumPy arrays of these types cannot be fed, so they go in as floats, which hold them."""
@@ -109,7 +109,7 @@ class Instrumented:
             if value.initializer is None and self._subject.is_narrow(value):
                 info.name = self.feeds[value] = self._name()
                 info.type.tensor_type.elem_type = TensorProto.FLOAT
-                self._add(main, "Cast", info.name, first=True, to=value.element)
+                self._add(main, "Cast", info.name, first=True, to=value.dtype)
                 set_text(self._first[main][-1], "output", [value.name])
 
     def _replace(self, value: Value) -> str:
@@ -118,21 +118,21 @@ class Instrumented:
         node = self._node(value.producer)
         node.output[outputs.index(value)] = computed
         self.feeds[value] = self._name()
-        element = self._subject.element(value)
-        self.proto.graph.input.add(name=self.feeds[value], type=tensor_type(element).proto)
-        self._add(value.scope, "Identity", self.feeds[value], first=True)
-        set_text(self._first[value.scope][-1], "output", [value.name])
+        dtype = self._subject.dtype(value)
+        self.proto.graph.input.add(name=self.feeds[value], type=tensor_type(dtype).proto)
+        self._add(value.graph, "Identity", self.feeds[value], first=True)
+        set_text(self._first[value.graph][-1], "output", [value.name])
         return computed
 
     def _probe(self, value: Value, name: str) -> str:
-        element = self._subject.element(value)
+        dtype = self._subject.dtype(value)
         if self._subject.is_narrow(value):
-            element = TensorProto.FLOAT
-            name = self._add(value.scope, "Cast", name, to=element)
-        elif not (value.scope.is_main and name.isprintable()):
-            name = self._add(value.scope, "Identity", name)
-        for body in enclosing(value.scope):
-            name = self._out_of_branch(body, name, element, stand_in=[])
+            dtype = TensorProto.FLOAT
+            name = self._add(value.graph, "Cast", name, to=dtype)
+        elif not (value.graph.is_main and name.isprintable()):
+            name = self._add(value.graph, "Identity", name)
+        for subgraph in enclosing(value.graph):
+            name = self._out_of_branch(subgraph, name, dtype, stand_in=[])
         return self._shown(name)
 
     def _shown(self, name: str) -> str:
@@ -141,49 +141,51 @@ class Instrumented:
             self.proto.graph.output.add(name=name)
         return name
 
-    def _out_of_branch(self, branch: Scope, name: str, element: int, stand_in: object) -> str:
+    def _out_of_branch(self, branch: Graph, name: str, dtype: int, stand_in: object) -> str:
         assert branch.owner is not None
         outer = self._new_output(branch, 0)
-        for body in branch.owner.bodies:
-            given = name if body is branch else self._number(body, stand_in, element)
-            self._graph(body).output.add(name=given, type=tensor_type(element).proto)
+        for subgraph in branch.owner.subgraphs:
+            given = name if subgraph is branch else self._number(subgraph, stand_in, dtype)
+            self._graph(subgraph).output.add(name=given, type=tensor_type(dtype).proto)
         return outer
 
-    def _new_output(self, body: Scope, not_returned: int) -> str:
+    def _new_output(self, subgraph: Graph, not_returned: int) -> str:
         """The owner's name for the body's next output."""
-        assert body.owner is not None
-        outputs = self._node(body.owner).output
-        while len(outputs) <= len(self._graph(body).output) - not_returned:
+        assert subgraph.owner is not None
+        outputs = self._node(subgraph.owner).output
+        while len(outputs) <= len(self._graph(subgraph).output) - not_returned:
             outputs.append(self._name())
         return outputs[-1]
 
-    def _counter(self, scope: Scope) -> str:
-        name = self._number(scope, 1, TensorProto.FLOAT)
-        for body in enclosing(scope):
-            assert body.owner is not None
-            if body.owner.op == "If":
-                name = self._out_of_branch(body, name, TensorProto.FLOAT, stand_in=0)
+    def _counter(self, graph: Graph) -> str:
+        name = self._number(graph, 1, TensorProto.FLOAT)
+        for subgraph in enclosing(graph):
+            assert subgraph.owner is not None
+            if subgraph.owner.op == "If":
+                name = self._out_of_branch(subgraph, name, TensorProto.FLOAT, stand_in=0)
                 continue
-            per_pass = self._new_output(body, not_returned=int(body.owner.op == "Loop"))
-            self._graph(body).output.add(name=name, type=tensor_type(TensorProto.FLOAT, ()).proto)
-            for attribute in self._node(body.owner).attribute:
+            per_pass = self._new_output(subgraph, not_returned=int(subgraph.owner.op == "Loop"))
+            self._graph(subgraph).output.add(
+                name=name, type=tensor_type(TensorProto.FLOAT, ()).proto
+            )
+            for attribute in self._node(subgraph.owner).attribute:
                 if attribute.name in ("scan_output_axes", "scan_output_directions"):
                     attribute.ints.append(0)
-            name = self._add(body.owner.scope, "ReduceSum", per_pass, keepdims=0)
+            name = self._add(subgraph.owner.graph, "ReduceSum", per_pass, keepdims=0)
         return self._shown(name)
 
-    def _force(self, branch: Scope) -> None:
+    def _force(self, branch: Graph) -> None:
         assert branch.owner is not None
         taken = branch.attribute == "then_branch"
-        condition = self._number(branch.owner.scope, taken, TensorProto.BOOL, first=True)
+        condition = self._number(branch.owner.graph, taken, TensorProto.BOOL, first=True)
         self._node(branch.owner).input[0] = condition
 
     def _finish(self) -> None:
-        for scope in sorted(self._first, key=lambda scope: -len(enclosing(scope))):
-            self._graph(scope)  # found before any node moves
-        for scope in sorted(self._first, key=lambda scope: -len(enclosing(scope))):
-            nodes = self._graph(scope).node
-            reordered = [*self._first[scope], *nodes]
+        for graph in sorted(self._first, key=lambda graph: -len(enclosing(graph))):
+            self._graph(graph)  # found before any node moves
+        for graph in sorted(self._first, key=lambda graph: -len(enclosing(graph))):
+            nodes = self._graph(graph).node
+            reordered = [*self._first[graph], *nodes]
             del nodes[:]
             nodes.extend(reordered)
         if self._count and "" not in self._subject.main.opsets:

@@ -11,7 +11,7 @@ from padcli._ir.fact import tensor_type
 from padcli._verify.matching import Pair
 from padcli._verify.plan import Plan
 
-_MOST_NODES = 150
+_MAX_NODES = 150
 
 
 class _NotSeparableError(Exception):
@@ -20,18 +20,18 @@ class _NotSeparableError(Exception):
 
 def isolated(plan: Plan, witness: Pair) -> tuple[ModelProto, ModelProto] | None:
     """Two models with the same inputs, or None. Names are plain, so that like parts are equal."""
-    part = plan.part_before(witness, _MOST_NODES)
-    if len(part) >= _MOST_NODES or not witness.is_edge or any(node.bodies for node in part):
+    part = plan.part_before(witness, _MAX_NODES)
+    if len(part) >= _MAX_NODES or not witness.is_edge or any(node.subgraphs for node in part):
         return None
     inputs: dict[object, Value] = {}
     try:
         a, b = (_half(plan, side, part, witness, inputs) for side in (0, 1))
     except _NotSeparableError:
         return None
-    for model in (a, b):
+    for proto in (a, b):
         for index, value in enumerate(inputs.values()):
-            element = plan.subject_of(value.scope).element(value)
-            model.graph.input.add(name=f"x{index}", type=tensor_type(element, value.shape).proto)
+            dtype = plan.subject_of(value.graph).dtype(value)
+            proto.graph.input.add(name=f"x{index}", type=tensor_type(dtype, value.shape).proto)
     return a, b
 
 
@@ -39,8 +39,8 @@ def _half(
     plan: Plan, side: int, part: list[Node], witness: Pair, inputs: dict[object, Value]
 ) -> ModelProto:
     prints, subject = plan.matching.prints[side], plan.subjects[side]
-    model = ModelProto(ir_version=max(subject.proto.ir_version, 4))
-    model.opset_import.extend(subject.proto.opset_import)
+    proto = ModelProto(ir_version=max(subject.proto.ir_version, 4))
+    proto.opset_import.extend(subject.proto.opset_import)
     sources = (source for node in part for source in plan.matching.changed[node])
     pairs = {(s.b if side else s.a): s for s in sources if isinstance(s, Pair)}
     names: dict[Value, str] = {}
@@ -49,15 +49,17 @@ def _half(
         value = prints.resolved(value)
         if value in names:
             return names[value]
-        tensor = stored_tensor(value) if value.known is None else from_array(value.known)
+        tensor = (
+            stored_tensor(value) if value.const_value is None else from_array(value.const_value)
+        )
         if isinstance(tensor, TensorProto):
-            model.graph.initializer.append(tensor)
-            model.graph.initializer[-1].name = names[value] = f"v{len(names)}"
+            proto.graph.initializer.append(tensor)
+            proto.graph.initializer[-1].name = names[value] = f"v{len(names)}"
             return names[value]
         if (
             isinstance(tensor, SparseTensorProto)
             or value not in subject.varying
-            or not subject.element(value)
+            or not subject.dtype(value)
         ):
             raise _NotSeparableError
         shared = prints.of[value] in plan.matching.prints[1 - side].all
@@ -71,7 +73,7 @@ def _half(
         read = [name_of(value) if value else "" for value in node.inputs]
         names |= {value: f"v{len(names)}_{i}" for i, value in enumerate(node.outputs) if value}
         written = [names[value] if value else "" for value in node.outputs]
-        model.graph.node.append(
+        proto.graph.node.append(
             NodeProto(
                 op_type=node.op,
                 domain=node.domain,
@@ -81,6 +83,6 @@ def _half(
             )
         )
     result = name_of(witness.b if side else witness.a)
-    model.graph.node.add(op_type="Identity", input=[result], output=["y"])
-    model.graph.output.add(name="y")
-    return model
+    proto.graph.node.add(op_type="Identity", input=[result], output=["y"])
+    proto.graph.output.add(name="y")
+    return proto

@@ -23,7 +23,7 @@ from padcli._verify.user_inputs import save_inputs
 from padcli.errors import FileError
 from padcli.reports import VerifyReport
 
-_MOST_ROUNDS, _MOST_FAILED_PARTS = 4, 8
+_MAX_ROUNDS, _MAX_FAILED_PARTS = 4, 8
 _UNSURE = {
     "hidden": "its result differs, though no output showed that",
     "unstable": "its result differs, but rounding alone can do that here",
@@ -67,7 +67,7 @@ class Judge:
         return self._without_difference()
 
     def _assess_all(self) -> None:
-        for rounds_left in reversed(range(_MOST_ROUNDS)):
+        for rounds_left in reversed(range(_MAX_ROUNDS)):
             wanted: list[Pair] = []
             for trial in list(self.trials.done):
                 outcome = self.findings.get(trial) or assess(self.trials, self.tolerance, trial)
@@ -108,7 +108,7 @@ class Judge:
         if witness not in self.tried_alone:
             may_try = (
                 not self.trials.bench.on_reference
-                and sum(not v for v in self.tried_alone.values()) < _MOST_FAILED_PARTS
+                and sum(not v for v in self.tried_alone.values()) < _MAX_FAILED_PARTS
             )
             halves = isolated(self.plan, witness) if may_try else None
             self.tried_alone[witness] = bool(

@@ -10,13 +10,13 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field
 
-from padcli._ir.core import Node, Scope, Value
-from padcli._verify.prints import Prints, bodies_by_name
+from padcli._ir.core import Graph, Node, Value
+from padcli._verify.prints import Prints, subgraphs_by_name
 from padcli._verify.subject import Subject
 
 # They take shapes, bounds or axes that can be written in several ways: 0, -1, past the end.
 HAS_SPELLINGS = frozenset({"Expand", "Gather", "Reshape", "Slice", "Squeeze", "Unsqueeze"})
-_MOST_PROBED_CONSTANT = 1 << 14  # elements; a larger one is judged by what it does
+_MAX_PROBED_CONSTANT = 1 << 14  # elements; a larger one is judged by what it does
 
 
 @dataclass(eq=False)
@@ -34,7 +34,7 @@ class Matching:
         self.prints = Prints(a, numbers), Prints(b, numbers)
         self.pairs: dict[tuple[Value, Value], Pair] = {}
         self.changed: dict[Node, list[Pair | Node]] = {}  # of both models, with their sources
-        self.partners: dict[Scope, Scope] = {a.main: b.main, b.main: a.main}
+        self.partners: dict[Graph, Graph] = {a.main: b.main, b.main: a.main}
         self._waiting: list[Pair | Node] = []
         self.outputs = [self._pair(*v) for v in zip(a.main.outputs, b.main.outputs, strict=True)]
         while self._waiting:
@@ -47,8 +47,8 @@ class Matching:
     def sources_of(self, item: Pair | Node) -> list[Pair | Node]:
         return item.sources if isinstance(item, Pair) else self.changed[item]
 
-    def side_of(self, scope: Scope) -> int:
-        return int(scope.graph is self.prints[1].subject.graph)
+    def side_of(self, graph: Graph) -> int:
+        return int(graph.model is self.prints[1].subject.model)
 
     def _pair(self, a: Value, b: Value) -> Pair:
         key = self.prints[0].resolved(a), self.prints[1].resolved(b)
@@ -107,8 +107,10 @@ class Matching:
         """Those that are not plainly the same, if the nodes are one operator and line up."""
         forms = self.prints[0].forms[first], self.prints[1].forms[second]
         index = first.outputs.index(pair.a)
-        bodies = bodies_by_name(first), bodies_by_name(second)
-        outlines = [[(b.attribute, len(b.inputs), len(b.outputs)) for b in each] for each in bodies]
+        subgraphs = subgraphs_by_name(first), subgraphs_by_name(second)
+        outlines = [
+            [(b.attribute, len(b.inputs), len(b.outputs)) for b in each] for each in subgraphs
+        ]
         if (
             (first.domain, first.op, index)
             != (second.domain, second.op, second.outputs.index(pair.b))
@@ -119,7 +121,7 @@ class Matching:
         operands = [
             (a, b) for a, b in zip(forms[0].inputs, forms[1].inputs, strict=True) if a and b
         ]
-        for one, other in zip(*bodies, strict=True):
+        for one, other in zip(*subgraphs, strict=True):
             self.partners |= {one: other, other: one}
             if one not in self.prints[0].subject.dead:
                 returned = list(zip(one.outputs, other.outputs, strict=True))
@@ -140,7 +142,7 @@ class Matching:
         return True
 
     def _are_comparable(self, a: Value, b: Value) -> bool:
-        if a.element and b.element and a.element != b.element:
+        if a.dtype and b.dtype and a.dtype != b.dtype:
             return False
         if a.shape is not None and b.shape is not None:
             sizes = zip(a.shape, b.shape, strict=False)
@@ -149,7 +151,7 @@ class Matching:
         for side, value, other in ((0, a, b), (1, b, a)):
             if value in self.prints[side].stored:
                 count = math.prod(size or 0 for size in value.shape or ())
-                if count > _MOST_PROBED_CONSTANT or other in self.prints[1 - side].subject.varying:
+                if count > _MAX_PROBED_CONSTANT or other in self.prints[1 - side].subject.varying:
                     return False
         return True
 
@@ -158,7 +160,7 @@ class Matching:
         others = self.prints[1 - side]
         named = others.by_name.get(value.name, [])
         if len(named) > 1:
-            named = [other for other in named if other.scope is self.partners.get(value.scope)]
+            named = [other for other in named if other.graph is self.partners.get(value.graph)]
         other = others.resolved(named[0]) if named else None
         if other and self._are_comparable(*((other, value) if side else (value, other))):
             return other
@@ -166,9 +168,9 @@ class Matching:
 
     def _trace(self, node: Node) -> None:
         """Follow a changed node's inputs back to what both models have."""
-        side = self.side_of(node.scope)
+        side = self.side_of(node.graph)
         prints, others = self.prints[side], self.prints[1 - side]
-        returned = [v for b in node.bodies if b not in prints.subject.dead for v in b.outputs]
+        returned = [v for b in node.subgraphs if b not in prints.subject.dead for v in b.outputs]
         for value in map(prints.resolved, [*filter(None, prints.forms[node].inputs), *returned]):
             if value in prints.stored or prints.of[value] in others.all:
                 continue

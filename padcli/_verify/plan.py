@@ -1,4 +1,4 @@
-"""What has to be seen for a pass: which values to compare, and which bodies must run."""
+"""What has to be seen for a pass: which values to compare, and which subgraphs must run."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import NamedTuple
 from onnx import TensorProto
 
 from padcli._ir.constants import read_constant
-from padcli._ir.core import Node, Scope, Value
+from padcli._ir.core import Graph, Node, Value
 from padcli._verify.hints import CLAMPS
 from padcli._verify.instrument import Setup, can_count, can_probe, enclosing
 from padcli._verify.matching import Matching, Pair
@@ -34,7 +34,7 @@ class Guard(NamedTuple):
 def _is_gate(value: Value) -> bool:
     """A condition made into a number, to switch a term on and off."""
     cast = value.producer
-    return cast is not None and cast.op == "Cast" and cast.operand(0).element == TensorProto.BOOL
+    return cast is not None and cast.op == "Cast" and cast.operand(0).dtype == TensorProto.BOOL
 
 
 def _bounds(node: Node) -> list[float]:
@@ -58,8 +58,8 @@ class Plan:
         self.guards = self._guards()
         self.must_run = self._bodies_that_must_run()
 
-    def subject_of(self, scope: Scope) -> Subject:
-        return self.subjects[self.matching.side_of(scope)]
+    def subject_of(self, graph: Graph) -> Subject:
+        return self.subjects[self.matching.side_of(graph)]
 
     def can_compare(self, pair: Pair) -> bool:
         a, b = self.subjects
@@ -109,11 +109,11 @@ class Plan:
         bounds: tuple[set[float], set[float]] = set(), set()
         may_hold_a_clamp = [False, False]
         for node in changed:
-            side = self.matching.side_of(node.scope)
+            side = self.matching.side_of(node.graph)
             bounds[side].update(_bounds(node) if node.op != "Relu" else [0.0])
             may_hold_a_clamp[side] |= bool(node.domain) or node.op in _CLAMP_WITHIN
         for node in changed:
-            side = self.matching.side_of(node.scope)
+            side = self.matching.side_of(node.graph)
             for index, value in enumerate(node.inputs):
                 if value and ((node.standard_op == "Where" and index == 0) or _is_gate(value)):
                     guards[value] = Guard(
@@ -133,19 +133,19 @@ class Plan:
         return {
             value: guard
             for value, guard in guards.items()
-            if value in (subject := self.subject_of(value.scope)).varying
+            if value in (subject := self.subject_of(value.graph)).varying
             and can_probe(subject, value)
         }
 
-    def _bodies_that_must_run(self) -> dict[Scope, list[Node]]:
-        bodies: dict[Scope, list[Node]] = {}
+    def _bodies_that_must_run(self) -> dict[Graph, list[Node]]:
+        subgraphs: dict[Graph, list[Node]] = {}
         for node in self.matching.changed:
-            for scope in (node.scope, *node.bodies):
-                if scope.owner and self.subject_of(scope).dead.isdisjoint(enclosing(scope)):
-                    bodies.setdefault(scope, []).append(node)
-        return bodies
+            for graph in (node.graph, *node.subgraphs):
+                if graph.owner and self.subject_of(graph).dead.isdisjoint(enclosing(graph)):
+                    subgraphs.setdefault(graph, []).append(node)
+        return subgraphs
 
-    def setup(self, side: int, forced: tuple[Scope, ...] = (), outputs_only: bool = False) -> Setup:
+    def setup(self, side: int, forced: tuple[Graph, ...] = (), outputs_only: bool = False) -> Setup:
         pairs = [*self.outputs, *self.joins.values()] if outputs_only else self.watched
         probes = [pair.b if side else pair.a for pair in pairs]
         if side == 0:
@@ -153,17 +153,19 @@ class Plan:
                 v for j in self.joins.values() if j.a.producer for v in j.a.producer.inputs if v
             ]
         if not outputs_only:
-            probes += [value for value in self.guards if self.matching.side_of(value.scope) == side]
-        scopes = [*(value.scope for value in probes), *self.must_run]
-        bodies = [body for scope in scopes for body in enclosing(scope) if can_count(body)]
+            probes += [value for value in self.guards if self.matching.side_of(value.graph) == side]
+        graphs = [*(value.graph for value in probes), *self.must_run]
+        subgraphs = [
+            subgraph for graph in graphs for subgraph in enclosing(graph) if can_count(subgraph)
+        ]
         return Setup(
             probes=tuple(dict.fromkeys(probes)),
-            counted=tuple(s for s in dict.fromkeys(bodies) if self.matching.side_of(s) == side),
+            counted=tuple(s for s in dict.fromkeys(subgraphs) if self.matching.side_of(s) == side),
             forced=tuple(s for s in forced if self.matching.side_of(s) == side),
         )
 
-    def forcing(self, scope: Scope) -> tuple[Scope, ...]:
-        """The branches to take, in both models, so that `scope` runs."""
-        branches = [b for b in enclosing(scope) if b.owner and b.owner.standard_op == "If"]
+    def forcing(self, graph: Graph) -> tuple[Graph, ...]:
+        """The branches to take, in both models, so that `graph` runs."""
+        branches = [b for b in enclosing(graph) if b.owner and b.owner.standard_op == "If"]
         partners = self.matching.partners
         return (*branches, *(partners[branch] for branch in branches if branch in partners))

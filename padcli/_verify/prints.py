@@ -5,7 +5,7 @@ from __future__ import annotations
 from onnx import TensorProto
 
 from padcli._ir.constants import stored_tensor
-from padcli._ir.core import Node, Scope, Value
+from padcli._ir.core import Graph, Node, Value
 from padcli._verify.forms import Form, form_of, tensor_digest
 from padcli._verify.subject import Subject
 
@@ -34,10 +34,10 @@ class Prints:
     def _number(self, *key: object) -> int:
         return self._numbers.setdefault(key, len(self._numbers))
 
-    def _scope(self, scope: Scope, depth: int) -> None:
-        weights = scope.graph.weights
-        positions = {value: index for index, value in enumerate(scope.inputs)}
-        for value in scope.values.values():
+    def _scope(self, graph: Graph, depth: int) -> None:
+        weights = graph.model.weights
+        positions = {value: index for index, value in enumerate(graph.inputs)}
+        for value in graph.values.values():
             tensor = value.initializer or stored_tensor(value)
             digest = tensor_digest(tensor, weights) if tensor is not None else None
             if value.is_input:
@@ -47,7 +47,7 @@ class Prints:
             elif digest:
                 self.of[value] = self._number(digest)
                 self.stored.add(value)
-        for node in scope.nodes():
+        for node in graph.nodes():
             if not node.outputs or node.outputs[0] not in self.stored:
                 self._node(node, depth)
 
@@ -58,12 +58,12 @@ class Prints:
             return
         form = self.forms[node] = form_of(node)
         form.inputs[:] = [value and self.resolved(value) for value in form.inputs]
-        for body in node.bodies:
-            self._scope(body, depth + bool(body.inputs))
+        for subgraph in node.subgraphs:
+            self._scope(subgraph, depth + bool(subgraph.inputs))
         number = self._number(
             form.key,
             tuple([value and self.of[value] for value in form.inputs]),
-            *((b.attribute, tuple(self.of[v] for v in b.outputs)) for b in bodies_by_name(node)),
+            *((b.attribute, tuple(self.of[v] for v in b.outputs)) for b in subgraphs_by_name(node)),
         )
         for index, value in enumerate(node.outputs):
             if value is not None:
@@ -74,16 +74,16 @@ def _live_values(subject: Subject) -> set[Value]:
     live = {*subject.main.inputs, *subject.main.outputs}
     for node in reversed(subject.order):
         if not live.isdisjoint(node.outputs):
-            live.update(filter(None, node.inputs), *(b.inputs + b.outputs for b in node.bodies))
+            live.update(filter(None, node.inputs), *(b.inputs + b.outputs for b in node.subgraphs))
     return live
 
 
-def bodies_by_name(node: Node) -> list[Scope]:
-    return sorted(node.bodies, key=lambda body: body.attribute)
+def subgraphs_by_name(node: Node) -> list[Graph]:
+    return sorted(node.subgraphs, key=lambda subgraph: subgraph.attribute)
 
 
 def _only_copies(node: Node) -> bool:
     if node.standard_op == "Cast":  # narrower types can saturate even into themselves
-        element = node.operand(0).element
-        return 0 < element <= TensorProto.BFLOAT16 and element == node.output.element
+        dtype = node.operand(0).dtype
+        return 0 < dtype <= TensorProto.BFLOAT16 and dtype == node.output.dtype
     return node.standard_op == "Identity"

@@ -16,7 +16,7 @@ from padcli._verify.hints import CLAMPS, COMPARES
 from padcli._verify.matching import Pair
 from padcli._verify.plan import Plan
 
-_MOST_COMPARED = 1 << 22  # elements of a constant; a larger one is taken to have changed
+_MAX_COMPARED = 1 << 22  # elements of a constant; a larger one is taken to have changed
 _NO_BOUND = 3e38
 _FEW_ENOUGH_FOR_A_SHAPE = 10
 # Whole numbers and words that choose another result, not another way to write it.
@@ -102,7 +102,7 @@ def _slice_ends_differ(ours: tuple[int, ...], theirs: tuple[int, ...]) -> bool:
 
 
 def _constant_change(node: Node, index: int, a: Value, b: Value, by: float) -> bool:
-    ours, theirs = read_constant(a, _MOST_COMPARED), read_constant(b, _MOST_COMPARED)
+    ours, theirs = read_constant(a, _MAX_COMPARED), read_constant(b, _MAX_COMPARED)
     if a.shape != b.shape:
         return index == 0 and node.op in ("Gather", "Slice")
     if ours is None or theirs is None:
@@ -122,12 +122,12 @@ def has_other_floats(plan: Plan, edges: list[Pair]) -> bool:
     """Whether each model's changed nodes bring in floats of their own, or one adds some."""
     sides, is_shifted = set(), False
     for node in (node for edge in edges for node in plan.part_before(edge)):
-        side = plan.matching.side_of(node.scope)
+        side = plan.matching.side_of(node.graph)
         own, other = plan.matching.prints[side], plan.matching.prints[1 - side]
         if not own.subject.varying.isdisjoint(node.inputs):
             constants = (value for value in own.forms[node].inputs if value in own.stored)
             if any(
-                v and v.element in (1, 10, 11, 16) and own.of[v] not in other.all for v in constants
+                v and v.dtype in (1, 10, 11, 16) and own.of[v] not in other.all for v in constants
             ):
                 sides.add(side)
                 is_shifted |= node.op in ("Add", "Sub")
@@ -140,14 +140,14 @@ def altered_weights(plan: Plan, edge: Pair) -> Iterator[tuple[Value, Value]]:
     for node in plan.part_before(edge):
         for a in ours.forms[node].inputs if node in ours.forms else ():
             for b in theirs.by_name.get(a.name, ()) if a and a in ours.stored else ():
-                if a and b in theirs.stored and a.type is b.type and ours.of[a] != theirs.of[b]:
+                if a and b in theirs.stored and a.fact is b.fact and ours.of[a] != theirs.of[b]:
                     yield a, b
 
 
 def has_spot_change(plan: Plan, edge: Pair, by: float) -> bool:
     """Whether a weight is far off in a few places and equal elsewhere, which no fusion does."""
     for a, b in altered_weights(plan, edge):
-        ours, theirs = read_constant(a, _MOST_COMPARED), read_constant(b, _MOST_COMPARED)
+        ours, theirs = read_constant(a, _MAX_COMPARED), read_constant(b, _MAX_COMPARED)
         if ours is None or theirs is None or ours.size <= _FEW_ENOUGH_FOR_A_SHAPE:
             continue
         if np.count_nonzero(ours != theirs) < ours.size / 8 and _are_apart(ours, theirs, by):

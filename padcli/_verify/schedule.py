@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterator
 
-from padcli._ir.core import Scope
+from padcli._ir.core import Graph
 from padcli._verify.bench import Feeds, LoadError
 from padcli._verify.evidence import Doubt
 from padcli._verify.generate import STYLES
@@ -14,7 +14,7 @@ from padcli._verify.search import Wish
 from padcli._verify.stress import stress_wishes
 from padcli._verify.trials import Trials
 
-_MORE_RUNS, _MOST_SIZE_RUNS, _MOST_REVISITED, _MOST_FORCED = 8, 12, 6, 32
+_MORE_RUNS, _MAX_SIZE_RUNS, _MAX_REVISITED, _MAX_FORCED = 8, 12, 6, 32
 
 
 def stages(
@@ -37,12 +37,12 @@ def stages(
     if search.required and count:
         trials.add([Wish(run, base) for run in range(count, count + _MORE_RUNS)])
         yield
-        sizes = itertools.islice(search.special_sizes(), _MOST_SIZE_RUNS)
+        sizes = itertools.islice(search.special_sizes(), _MAX_SIZE_RUNS)
         trials.add([Wish(0, base, each) for each in sizes])
         _revisit_rare_bodies(trials, base)
         yield
-    forced: set[frozenset[Scope]] = set()
-    while len(forced) < _MOST_FORCED:
+    forced: set[frozenset[Graph]] = set()
+    while len(forced) < _MAX_FORCED:
         ways = (trials.plan.forcing(doubt.unrun) for doubt in doubts() if doubt.unrun)
         branches = next((way for way in ways if way and frozenset(way) not in forced), None)
         if branches is None:
@@ -73,9 +73,9 @@ def _first_runs(trials: Trials, wishes: list[Wish], users: list[Wish]) -> None:
 def _revisit_rare_bodies(trials: Trials, given: Feeds) -> None:
     """A branch that one value of a switch selects has seen one kind of data. Show it all."""
     revisits = 0
-    for scope in trials.plan.must_run:
-        reached = [trial for trial in trials.done if scope in trial.a.ran | trial.b.ran]
+    for graph in trials.plan.must_run:
+        reached = [trial for trial in trials.done if graph in trial.a.ran | trial.b.ran]
         styles = {trial.wish.run % len(STYLES) for trial in reached}
-        if 0 < len(styles) < len(STYLES) - 1 and revisits < _MOST_REVISITED:
+        if 0 < len(styles) < len(STYLES) - 1 and revisits < _MAX_REVISITED:
             revisits += 1
             trials.add(trials.search.variations(reached[0].feeds, given))

@@ -13,10 +13,10 @@ from typing import TypeVar
 import numpy as np
 from onnx import TensorProto
 
-from padcli._io.limits import MOST_GENERATED_BYTES
+from padcli._io.limits import MAX_GENERATED_BYTES
 from padcli._io.tensors import to_array
 from padcli._ir.core import Value
-from padcli._spec.dtypes import ELEMENT_TYPES
+from padcli._spec.dtypes import DATA_TYPES
 from padcli._verify.bench import Feeds
 from padcli._verify.generate import (
     FEW,
@@ -34,9 +34,9 @@ from padcli._verify.subject import Subject
 from padcli.options import VerifyOptions
 
 T = TypeVar("T")
-_USUAL_RUNS, _MOST_USUAL_RUNS = 4, 13
-_MOST_FAILURES_PER_RUN, _MOST_FAILURES = 120, 900
-_MOST_OVERRIDDEN = 4096  # elements; larger defaults are weights
+_USUAL_RUNS, _MAX_USUAL_RUNS = 4, 13
+_MAX_FAILURES_PER_RUN, _MAX_FAILURES = 120, 900
+_MAX_OVERRIDDEN = 4096  # elements; larger defaults are weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,14 +57,14 @@ class Search:
         self.hints = hints
         self.options = options
         self.pinned = pinned
-        self.weights = subject.model.weights
+        self.weights = subject.file.weights
         self.required = [value for value in subject.main.inputs if value.initializer is None]
         self.overridable = [
             value
             for value in subject.main.inputs
             if isinstance(value.initializer, TensorProto)
-            and math.prod(value.initializer.dims) <= _MOST_OVERRIDDEN
-            and value.element < TensorProto.COMPLEX64
+            and math.prod(value.initializer.dims) <= _MAX_OVERRIDDEN
+            and value.dtype < TensorProto.COMPLEX64
         ]
         self.complaint: RejectedError | None = None  # the first
         self._failures = 0
@@ -74,12 +74,12 @@ class Search:
         if not (self.required or self.overridable):
             return 1
         counts = [
-            len(special_values(self.hints.inputs[value.name], ELEMENT_TYPES[value.element])) + 1
+            len(special_values(self.hints.inputs[value.name], DATA_TYPES[value.dtype])) + 1
             for value in self.required
-            if value.element in ELEMENT_TYPES
+            if value.dtype in DATA_TYPES
             and math.prod(s or FEW + 1 for s in value.shape or ()) <= FEW
         ]
-        return min(max([_USUAL_RUNS, *counts]), _MOST_USUAL_RUNS)
+        return min(max([_USUAL_RUNS, *counts]), _MAX_USUAL_RUNS)
 
     def free_dimensions(self, given: Feeds) -> list[Dimension]:
         known = self.sizes_of(given)
@@ -111,7 +111,7 @@ class Search:
         waiting: collections.deque[Recipe] = collections.deque()
         tried: set[str] = set()
         complaints: collections.Counter[str] = collections.Counter()
-        last_failure = min(self._failures + _MOST_FAILURES_PER_RUN, _MOST_FAILURES)
+        last_failure = min(self._failures + _MAX_FAILURES_PER_RUN, _MAX_FAILURES)
         while self._failures < last_failure:
             recipe = waiting.popleft() if waiting else next(fresh, None)
             if recipe is None:
@@ -135,7 +135,7 @@ class Search:
     def _dimensions(self, rank: int, given: Feeds) -> list[Dimension]:
         found: dict[str, Dimension] = {}
         for value in self.required:
-            dims = () if value.name in given else tensor_dims(value.name, value.type.proto, rank)
+            dims = () if value.name in given else tensor_dims(value.name, value.fact.proto, rank)
             for axis, label in enumerate(dims):
                 if isinstance(label, str):
                     found.setdefault(label, Dimension(label, axis, len(dims)))
@@ -147,12 +147,12 @@ class Search:
         for value in self.required:
             fed = feeds.get(value.name)
             shape = getattr(fed[0] if isinstance(fed, list) and fed else fed, "shape", ())
-            sizes = zip(tensor_dims(value.name, value.type.proto, len(shape)), shape, strict=False)
+            sizes = zip(tensor_dims(value.name, value.fact.proto, len(shape)), shape, strict=False)
             known |= {label: size for label, size in sizes if isinstance(label, str)}
         return known
 
     def _recipes(self, wish: Wish, known: Sizes) -> Iterator[Recipe]:
-        lacks_rank = any(value.element and value.shape is None for value in self.required)
+        lacks_rank = any(value.dtype and value.shape is None for value in self.required)
         ladders = []
         for rank in (2, 4, 3, 1, 5) if lacks_rank else (2,):
             free = [d for d in self._dimensions(rank, wish.given) if d.label not in known]
@@ -171,17 +171,17 @@ class Search:
 
     def _feeds(self, recipe: Recipe, given: Feeds) -> Feeds:
         missing = [value for value in self.required if value.name not in given]
-        size = sum(4 * math.prod(shape_of(v.name, v.type.proto, recipe)) for v in missing)
-        if size > MOST_GENERATED_BYTES:
+        size = sum(4 * math.prod(shape_of(v.name, v.fact.proto, recipe)) for v in missing)
+        if size > MAX_GENERATED_BYTES:
             raise RejectedError(
-                f"they would take {size:,} bytes, past the limit of {MOST_GENERATED_BYTES:,}"
+                f"they would take {size:,} bytes, past the limit of {MAX_GENERATED_BYTES:,}"
             )
         lengths = self._sequence_lengths(recipe, given)
         ranges = self.options.input_ranges
         feeds = {
             v.name: Maker(
                 v.name, self.hints.inputs[v.name], recipe, ranges.get(v.name), lengths
-            ).make(v.type.proto)
+            ).make(v.fact.proto)
             for v in missing
         }
         if recipe.overrides_defaults:
@@ -192,11 +192,11 @@ class Search:
         """For each input with more than one axis, the size that a length would refer to."""
         lengths = {}
         for value in self.required:
-            dims = tensor_dims(value.name, value.type.proto, recipe.rank)
+            dims = tensor_dims(value.name, value.fact.proto, recipe.rank)
             if value.name in given:
                 shape = getattr(given[value.name], "shape", ())
             else:
-                shape = shape_of(value.name, value.type.proto, recipe)
+                shape = shape_of(value.name, value.fact.proto, recipe)
             dynamic = [n for n, d in zip(shape[1:], dims[1:], strict=False) if isinstance(d, str)]
             if len(shape) > 1:
                 lengths[value.name] = next(

@@ -24,7 +24,7 @@ _LARGER = (
     (1024, 0),
     (16000, 0),
 )
-_MOST_LESSONS = 6
+_MAX_LESSONS = 6
 
 
 @dataclass(frozen=True)
@@ -74,4 +74,4 @@ def lessons(sizes: Sizes, complaint: str) -> list[Sizes]:
         for wanted in dict.fromkeys(reversed(numbers))
         if wanted not in (0, given)
     ]
-    return sorted(suggested, key=lambda each: 1 in each.values())[:_MOST_LESSONS]
+    return sorted(suggested, key=lambda each: 1 in each.values())[:_MAX_LESSONS]

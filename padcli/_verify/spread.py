@@ -19,7 +19,7 @@ _INVARIANT = frozenset(
     {"Softmax", "LogSoftmax", "LayerNormalization", "InstanceNormalization", "GroupNormalization"}
     | {"MeanVarianceNormalization", "LpNormalization", "RMSNormalization"}
 )
-_MOST_ORIGINS = 16  # that a value carries; more add nothing, and would take quadratic time
+_MAX_ORIGINS = 16  # that a value carries; more add nothing, and would take quadratic time
 
 
 class Spread:
@@ -56,7 +56,7 @@ class Spread:
                 return frozenset()
             return origins
         if gap.error > self._tolerance.of_inner(pair, gap, self._trial.noise_of(pair)):
-            is_new = pair in plan.witnesses and len(origins) < _MOST_ORIGINS
+            is_new = pair in plan.witnesses and len(origins) < _MAX_ORIGINS
             self.origins.update([pair] if is_new else [])
             return origins | {pair} if is_new else origins
         options = self._tolerance.options

@@ -27,7 +27,7 @@ _SENSITIVE = {
 }
 _BOUNDS_A_SIZE = CLAMPS | COMPARES | {"Slice", "Mod", "Div", "Trilu", "TopK"}
 _SMALLEST_BOUNDARY, _LARGEST_BOUNDARY = 8, 1 << 14  # the usual sizes pass the first
-_MOST_BOUNDARY_RUNS = 12
+_MAX_BOUNDARY_RUNS = 12
 _GROSS = 1e-2
 
 
@@ -46,7 +46,7 @@ def stress_wishes(plan: Plan, search: Search, feeds: Feeds, given: Feeds) -> Ite
 
 
 def _reads_data(plan: Plan, node: Node) -> bool:
-    return not plan.subject_of(node.scope).varying.isdisjoint(node.inputs)
+    return not plan.subject_of(node.graph).varying.isdisjoint(node.inputs)
 
 
 def _other_sizes(plan: Plan, search: Search, sizes: Sizes, given: Feeds) -> Iterator[Sizes]:
@@ -58,7 +58,7 @@ def _other_sizes(plan: Plan, search: Search, sizes: Sizes, given: Feeds) -> Iter
     boundaries = (
         {label: size + step} for size in _boundaries(plan) for step in (2, 0) for label in labels
     )
-    yield from itertools.islice(boundaries, _MOST_BOUNDARY_RUNS)
+    yield from itertools.islice(boundaries, _MAX_BOUNDARY_RUNS)
 
 
 def _boundaries(plan: Plan) -> list[int]:
@@ -66,11 +66,11 @@ def _boundaries(plan: Plan) -> list[int]:
     found: tuple[set[int], set[int]] = set(), set()
     tables = set()
     for node in plan.matching.changed:
-        if node.op not in _BOUNDS_A_SIZE or plan.subject_of(node.scope).dynamic.isdisjoint(
+        if node.op not in _BOUNDS_A_SIZE or plan.subject_of(node.graph).dynamic.isdisjoint(
             node.outputs
         ):
             continue
-        side, data = plan.matching.side_of(node.scope), node.operand(0)
+        side, data = plan.matching.side_of(node.graph), node.operand(0)
         numbers = [n for name in ("starts", "ends") for n in node.get(name, ())]
         for value in node.inputs:
             array = read_constant(value, 8)

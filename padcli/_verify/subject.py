@@ -6,16 +6,16 @@ from collections.abc import Callable
 
 from onnx import ModelProto, TensorProto
 
-from padcli._analysis.infer import declared_types, infer_scope
-from padcli._io.model_file import Model
+from padcli._analysis.infer import declared_types, infer_graph
+from padcli._io.model_file import ModelFile
 from padcli._io.utf8 import set_text, text
 from padcli._ir.constants import read_constant
-from padcli._ir.core import Node, Scope, Value
+from padcli._ir.core import Graph, Node, Value
 from padcli._ir.from_proto import index_model
 from padcli._ir.input_shapes import interface_inputs
 from padcli._ir.to_proto import commit
-from padcli._ir.validate import checked_graph
-from padcli._spec.dtypes import ELEMENT_TYPES
+from padcli._ir.validate import checked_model
+from padcli._spec.dtypes import DATA_TYPES
 from padcli._verify.inlining import inlined
 from padcli._verify.seeds import RANDOM_OPS, random_nodes
 
@@ -32,40 +32,40 @@ _NOT_NAMES = ("", "?", "None", "unk", "-1")  # what exporters write for a size w
 
 
 class Subject:
-    def __init__(self, model: Model, proto: ModelProto, label: str, deduce: Deduce) -> None:
+    def __init__(self, file: ModelFile, proto: ModelProto, label: str, deduce: Deduce) -> None:
         """`proto` is the model's, made ready by `flattened` and `give_seeds`."""
-        self.model = model
+        self.file = file
         self.label = label
         self.proto = proto
-        self.graph = index_model(proto, model.weights)
-        self.main = self.graph.main
+        self.model = index_model(proto, file.weights)
+        self.main = self.model.main
         self.is_random = bool(random_nodes(proto))
-        self.order: dict[Node, int] = {}  # a node comes after those of its bodies
+        self.order: dict[Node, int] = {}  # a node comes after those of its subgraphs
         self.varying: set[Value] = set()  # with the contents of the inputs, or at random
         self.dynamic: set[Value] = set()  # those, and what varies with the sizes
         self.precision: dict[Value, int] = {}  # the coarsest float type of the arithmetic before it
-        self.dead: set[Scope] = set()  # branches that no input can reach
+        self.dead: set[Graph] = set()  # branches that no input can reach
         self._declared: dict[Value, int] = {}
-        infer_scope(self.main, deduce)
+        infer_graph(self.main, deduce)
         self._survey(self.main)
 
-    def element(self, value: Value) -> int:
-        return value.element or self._declared.get(value, 0)
+    def dtype(self, value: Value) -> int:
+        return value.dtype or self._declared.get(value, 0)
 
-    def _survey(self, scope: Scope) -> None:
-        self._declared |= {value: known.element for value, known in declared_types(scope).items()}
-        self.varying.update(scope.inputs)
-        self.dynamic.update(scope.inputs)
-        for node in scope.nodes():
+    def _survey(self, graph: Graph) -> None:
+        self._declared |= {value: known.dtype for value, known in declared_types(graph).items()}
+        self.varying.update(graph.inputs)
+        self.dynamic.update(graph.inputs)
+        for node in graph.nodes():
             if node.standard_op == "If":
                 self._note_dead_branch(node)
-            for body in node.bodies:
-                self._survey(body)
+            for subgraph in node.subgraphs:
+                self._survey(subgraph)
             self.order[node] = len(self.order)
-            read = [*filter(None, node.inputs), *(v for b in node.bodies for v in b.outputs)]
+            read = [*filter(None, node.inputs), *(v for b in node.subgraphs for v in b.outputs)]
             outputs = list(filter(None, node.outputs))
             if node.op in RANDOM_OPS or not self.dynamic.isdisjoint(read):
-                self.dynamic.update(value for value in outputs if value.known is None)
+                self.dynamic.update(value for value in outputs if value.const_value is None)
             if node.op in READS_ONLY_SHAPE:
                 continue
             if node.op in RANDOM_OPS or not self.varying.isdisjoint(read):
@@ -73,7 +73,7 @@ class Subject:
             inherited = [self.precision[value] for value in read if value in self.precision]
             for value in outputs:
                 # A Cast alone rounds the same way everywhere, so it earns no wider limit.
-                own = 0 if node.op in ("Cast", "Constant", "Identity") else value.element
+                own = 0 if node.op in ("Cast", "Constant", "Identity") else value.dtype
                 rank = max([*inherited, _COARSEST_LAST.index(own) if own in _COARSEST_LAST else 0])
                 if rank:
                     self.precision[value] = rank
@@ -82,21 +82,21 @@ class Subject:
         condition = read_constant(node.input(0), 1)
         if condition is not None and condition.size:
             taken = "then_branch" if condition.item() else "else_branch"
-            self.dead.update(body for body in node.bodies if body.attribute != taken)
+            self.dead.update(subgraph for subgraph in node.subgraphs if subgraph.attribute != taken)
 
     def arithmetic_type(self, value: Value) -> int:
         return _COARSEST_LAST[self.precision.get(value, 0)]
 
     def is_narrow(self, value: Value) -> bool:
-        row = ELEMENT_TYPES.get(self.element(value))
+        row = DATA_TYPES.get(self.dtype(value))
         return row is not None and not row.in_numpy
 
 
-def flattened(model: Model) -> ModelProto:
+def flattened(file: ModelFile) -> ModelProto:
     """A checked copy with its nodes in order, its functions inlined and its input sizes named."""
-    model = model.copy()
-    commit(checked_graph(model))
-    proto = inlined(model.proto) if model.proto.functions else model.proto
+    file = file.copy()
+    commit(checked_model(file))
+    proto = inlined(file.proto) if file.proto.functions else file.proto
     for info in interface_inputs(proto):
         for axis, dim in enumerate(info.type.tensor_type.shape.dim):
             is_fixed = dim.HasField("dim_value") and dim.dim_value >= 0

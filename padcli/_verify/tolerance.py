@@ -23,7 +23,7 @@ _ELEMENTS = {
     "float16": TensorProto.FLOAT16,
 }
 NOISE_MULTIPLE = 4  # a model's own noise predicts harmless differences within a factor of 3
-_MOST_NOISE = 3e-3  # real faults in published models start at 1e-2
+_MAX_NOISE = 3e-3  # real faults in published models start at 1e-2
 _INNER_FLOAT32 = 1e-4  # an inner value is not the model's promise, so only a clear gap counts
 
 
@@ -39,11 +39,11 @@ class Tolerance:
 
     def rounding(self, pair: Pair, gap: Gap) -> float:
         """The limit for the value's type, or for coarser arithmetic that both models do."""
-        element = self.a.element(pair.a) if self.a.is_narrow(pair.a) else _ELEMENTS.get(gap.dtype)
-        if element not in _LIMITS:
+        dtype = self.a.dtype(pair.a) if self.a.is_narrow(pair.a) else _ELEMENTS.get(gap.dtype)
+        if dtype not in _LIMITS:
             return 0.0
         arithmetic = self.a.arithmetic_type(pair.a), self.b.arithmetic_type(pair.b)
-        return max(_LIMITS[element], min(_LIMITS.get(each, 0.0) for each in arithmetic))
+        return max(_LIMITS[dtype], min(_LIMITS.get(each, 0.0) for each in arithmetic))
 
     def of_output(self, pair: Pair, gap: Gap, noise: float = 0.0) -> float:
         if self.options.rtol is not None:
@@ -59,4 +59,4 @@ class Tolerance:
     def ceiling(self, pair: Pair, gap: Gap) -> float:
         """The most that noise alone may excuse."""
         limit = self.rounding(pair, gap)
-        return max(_MOST_NOISE, 2 * limit) if limit else 0.0
+        return max(_MAX_NOISE, 2 * limit) if limit else 0.0

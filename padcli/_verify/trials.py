@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from padcli._ir.core import Scope, Value
+from padcli._ir.core import Graph, Value
 from padcli._progress import Progress
 from padcli._verify.bench import Bench, Feeds, LoadError, Observation
 from padcli._verify.compare import Gap, measure, measure_parts
@@ -26,7 +26,7 @@ Gaps = dict[Pair, Gap]
 class Trial:
     wish: Wish
     feeds: Feeds
-    forced: tuple[Scope, ...]
+    forced: tuple[Graph, ...]
     a: Observation
     b: Observation = field(default_factory=Observation)
     gaps: Gaps = field(default_factory=dict)
@@ -63,7 +63,7 @@ class Trials:
     def natural(self) -> list[Trial]:
         return [trial for trial in self.done if not trial.forced]
 
-    def add(self, wishes: Sequence[Wish], forced: tuple[Scope, ...] = ()) -> list[Trial]:
+    def add(self, wishes: Sequence[Wish], forced: tuple[Graph, ...] = ()) -> list[Trial]:
         """A trial for each wish that the first model can be run on."""
         setup, found = self.plan.setup(0, forced), []
         for index, wish in enumerate(wishes):
@@ -113,7 +113,7 @@ class Trials:
 
     def check_functions_load(self) -> None:
         """What runs is the second model with its functions inlined; it must load as it is, too."""
-        if self.b.model.proto.functions and not self.bench.on_reference:
+        if self.b.file.proto.functions and not self.bench.on_reference:
             try:
                 self.bench.load_as_written(self.b)
             except LoadError as error:
@@ -209,8 +209,8 @@ class Trials:
         usable: dict[Value, Pair] = {}
         for pair in pairs:
             value = pair.b
-            is_plain = self.b.element(value) and not self.b.is_narrow(value)
-            if value.scope.is_main and value.producer and is_plain and pair.a in trial.a.values:
+            is_plain = self.b.dtype(value) and not self.b.is_narrow(value)
+            if value.graph.is_main and value.producer and is_plain and pair.a in trial.a.values:
                 usable.setdefault(value, pair)
         if not usable or self.bench.on_reference:
             return trial.gaps
@@ -229,4 +229,4 @@ def _kernel_error(pair: Pair) -> float:
     """ONNX Runtime's kernels for these are right to a step at 1, however small the result."""
     ops = {value.producer.op for value in (pair.a, pair.b) if value.producer}
     is_respelt = len(ops) == 2 and not ops.isdisjoint({"Erf", "Sigmoid", "Softplus", "Tanh"})
-    return 2e-7 if is_respelt and pair.a.element == 1 else 0.0
+    return 2e-7 if is_respelt and pair.a.dtype == 1 else 0.0

@@ -25,7 +25,7 @@ from padcli._io.tensors import from_array
 from padcli._io.utf8 import text
 from padcli._ir.core import Value
 from padcli._ir.input_shapes import describe_inputs
-from padcli._spec.dtypes import ELEMENT_TYPES, dtype_of
+from padcli._spec.dtypes import DATA_TYPES, numpy_dtype
 from padcli._verify.bench import Feeds
 from padcli._verify.generate import integer_limits
 from padcli._verify.subject import Subject
@@ -52,7 +52,7 @@ def read_input_sets(subject: Subject, options: VerifyOptions) -> list[Feeds]:
             if name in singles:
                 raise UsageError(f"--inputs gives {name} twice; put each set in a .npz or a folder")
             singles[name] = value
-    proto = subject.model.proto
+    proto = subject.file.proto
     _check_ranges(options, inputs, proto)
     return [_checked(each | singles, inputs, proto) for each in sets or [{}] if options.inputs]
 
@@ -82,7 +82,7 @@ def _read_file(path: Path, name: str, inputs: Mapping[str, Value]) -> tuple[str,
     position = int(number[1]) if number else 0 if len(required) == 1 else len(required)
     guess = path.stem if path.stem in inputs or position >= len(required) else required[position]
     expected = inputs.get(name or guess)
-    holder = expected.type.proto.WhichOneof("value") if expected else None
+    holder = expected.fact.proto.WhichOneof("value") if expected else None
     if holder in _CONTAINERS:
         with reading(path):
             return name or guess, _unpacked(_CONTAINERS[holder].FromString(path.read_bytes()))
@@ -113,7 +113,7 @@ def _check_ranges(options: VerifyOptions, inputs: Mapping[str, Value], proto: Mo
     for name, (low, high) in options.input_ranges.items():
         if name not in inputs:
             raise UsageError(f"--input-range: there is no input {name}; {describe_inputs(proto)}")
-        row = ELEMENT_TYPES.get(inputs[name].element)
+        row = DATA_TYPES.get(inputs[name].dtype)
         if row and row.kind not in ("float", "complex"):
             least, most = integer_limits(row)
             if row.kind == "string" or max(math.ceil(low), least) > min(high, most):
@@ -125,19 +125,19 @@ def _checked(feeds: Feeds, inputs: Mapping[str, Value], proto: ModelProto) -> Fe
     for name, given in feeds.items():
         if name not in inputs:
             raise UsageError(f"--inputs: there is no input {name}; {describe_inputs(proto)}")
-        row, shape = ELEMENT_TYPES.get(inputs[name].element), inputs[name].shape
+        row, shape = DATA_TYPES.get(inputs[name].dtype), inputs[name].shape
         if row is None:
             continue
         array = np.asarray(given)
         if array.dtype.kind == "U":
             array = array.astype(object)
         elif not row.in_numpy and array.dtype.kind in "fiu":  # .npy has no narrow types
-            array = array.astype(dtype_of(row.code))
+            array = array.astype(numpy_dtype(row.code))
         fits = shape is None or (
             array.ndim == len(shape)
             and all(size in (None, n) for size, n in zip(shape, array.shape, strict=True))
         )
-        if array.dtype != dtype_of(row.code) or not fits:
+        if array.dtype != numpy_dtype(row.code) or not fits:
             kind = f"{array.dtype}[{','.join(map(str, array.shape))}]"
             raise UsageError(f"--inputs: {name} is {kind}; {describe_inputs(proto)}")
         checked[name] = array
@@ -155,7 +155,7 @@ def save_inputs(feeds: Feeds, subject: Subject, path: Path) -> Path:
         return path
     inputs = sorted(subject.main.inputs, key=lambda value: value.initializer is not None)
     for index, value in enumerate(value for value in inputs if value.name in feeds):
-        is_optional = value.type.proto.HasField("optional_type")
+        is_optional = value.fact.proto.HasField("optional_type")
         message = _packed(feeds[value.name], value.name, is_optional)
         write_file(path / f"input_{index}.pb", message.SerializeToString())
     return path

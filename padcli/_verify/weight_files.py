@@ -13,7 +13,7 @@ from padcli._io.restore_weights import embed, point_at, raw_blob, write_pieces
 from padcli._io.weights import Blob, Source, Weights
 
 # Shape inference in the runtime cannot read external data, so smaller tensors go inline.
-_INLINE_BELOW, _MOST_INLINE = 1 << 16, 32 << 20
+_INLINE_BELOW, _MAX_INLINE = 1 << 16, 32 << 20
 
 
 def with_file_references(proto: ModelProto, weights: Weights, spare: Path) -> tuple[bytes, str]:
@@ -24,7 +24,7 @@ def with_file_references(proto: ModelProto, weights: Weights, spare: Path) -> tu
     copy = ModelProto.FromString(proto.SerializeToString())
     placed: list[tuple[TensorProto, Path, Blob]] = []
     paths: dict[Source, Path | None] = {}
-    inline_room = _MOST_INLINE
+    inline_room = _MAX_INLINE
     spare = spare.resolve()
     with writing(spare), spare.open("wb", buffering=0) as stream:
         for tensor, _ in model_tensors(copy):

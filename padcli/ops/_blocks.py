@@ -21,7 +21,7 @@ Block = tuple[slice, ...]
 
 COPY_BLOCK_BYTES = 1 << 21
 _BLOCKS_PER_TASK = 16  # so that two threads seldom fault in the same huge page
-_MOST_THREADS = 8  # memory bandwidth is used up by then
+_MAX_THREADS = 8  # memory bandwidth is used up by then
 _SCRATCH_FROM = 1 << 12  # elements; smaller temporaries are cheap to allocate
 
 _per_thread = threading.local()
@@ -83,7 +83,7 @@ def for_each(blocks: Sequence[Block], work: Callable[[Block], None]) -> None:
             work(block)
 
     starts = range(0, len(blocks), _BLOCKS_PER_TASK)
-    threads = min(len(starts), _usable_cores(), _MOST_THREADS)
+    threads = min(len(starts), _usable_cores(), _MAX_THREADS)
     if threads <= 1:
         for start in starts:
             run_task(start)

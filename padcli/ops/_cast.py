@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from padcli._spec.dtypes import (
-    ELEMENT_TYPES,
+    DATA_TYPES,
     Array,
-    ElementType,
-    dtype_of,
-    element_named,
-    element_of,
+    DataType,
+    data_type_named,
+    data_type_of,
+    numpy_dtype,
 )
 from padcli.errors import InvalidOperationError, UsageError
 from padcli.ops import _blocks
@@ -22,13 +22,13 @@ from padcli.ops._cast_rules import Conversion, storage_dtype
 from padcli.ops._cast_strings import string_kernel
 from padcli.ops._operands import FLOAT8_TYPES, NARROW_TYPES_SINCE, as_tensor, check_type_exists
 
-TypeLike = int | str | ElementType | np.dtype[Any] | type
+TypeLike = int | str | DataType | np.dtype[Any] | type
 
 BLOCK_ELEMENTS = 1 << 17
 
 _ROUND_MODES = ("up", "down", "nearest")
 _CAST_LIKE_TYPES_SINCE = {
-    **{row.name: 1 for row in ELEMENT_TYPES.values() if row.in_numpy and row.kind != "complex"},
+    **{row.name: 1 for row in DATA_TYPES.values() if row.in_numpy and row.kind != "complex"},
     "string": 9,
     **dict.fromkeys(FLOAT8_TYPES, 19),
     **NARROW_TYPES_SINCE,
@@ -77,19 +77,19 @@ def cast_like(
     return _evaluate(data, to, saturate, round_mode, opset, portable, is_cast_like=True)
 
 
-def resolve_type(given: TypeLike) -> ElementType:
-    if isinstance(given, ElementType):
+def resolve_type(given: TypeLike) -> DataType:
+    if isinstance(given, DataType):
         return given
     try:
         if isinstance(given, str):
-            return element_named(given)
+            return data_type_named(given)
         if isinstance(given, np.dtype | type):
-            return element_of(np.dtype(given))
+            return data_type_of(np.dtype(given))
     except UsageError as error:
         raise InvalidOperationError(str(error)) from None
-    if given not in ELEMENT_TYPES:
+    if given not in DATA_TYPES:
         raise InvalidOperationError(f"{given} is not the code of an element type")
-    return ELEMENT_TYPES[given]
+    return DATA_TYPES[given]
 
 
 def _evaluate(
@@ -102,7 +102,7 @@ def _evaluate(
     is_cast_like: bool,
 ) -> Array:
     data = as_tensor(data)
-    source, target = element_of(data.dtype), resolve_type(to)
+    source, target = data_type_of(data.dtype), resolve_type(to)
     plan = _plan(Conversion(source, target, saturate, round_mode, opset, portable, is_cast_like))
     result = _blocks.allocate(data.shape, plan.target_dtype)
     if data.size > BLOCK_ELEMENTS:
@@ -119,8 +119,8 @@ def _plan(conversion: Conversion) -> _Plan:
     source, target = conversion.source, conversion.target
     name = "CastLike" if conversion.is_cast_like else "Cast"
     types_since = _CAST_LIKE_TYPES_SINCE if conversion.is_cast_like else _CAST_TYPES_SINCE
-    for element in (source, target):
-        check_type_exists(name, element, types_since.get(element.name), conversion.opset)
+    for data_type in (source, target):
+        check_type_exists(name, data_type, types_since.get(data_type.name), conversion.opset)
     if conversion.round_mode not in _ROUND_MODES:
         raise InvalidOperationError(
             f"unknown round_mode {conversion.round_mode!r}; {name} has {', '.join(_ROUND_MODES)}"
@@ -131,7 +131,7 @@ def _plan(conversion: Conversion) -> _Plan:
     else:
         with np.errstate(all="ignore"):
             kernel = choose_kernel(conversion)
-    return _Plan(kernel, storage_dtype(source), storage_dtype(target), dtype_of(target.code))
+    return _Plan(kernel, storage_dtype(source), storage_dtype(target), numpy_dtype(target.code))
 
 
 def _run(plan: _Plan, values: Array, out: Array) -> None:

@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from padcli._spec.dtypes import Array, ElementType, element_named
+from padcli._spec.dtypes import Array, DataType, data_type_named
 from padcli.errors import UndefinedResultError
 from padcli.ops._blocks import scratch
 from padcli.ops._cast_rules import (
@@ -26,7 +26,7 @@ from padcli.ops._cast_rules import (
 
 Kernel = Callable[[Array, Array], None]
 
-_FLOAT, _BFLOAT16 = element_named("float"), element_named("bfloat16")
+_FLOAT, _BFLOAT16 = data_type_named("float"), data_type_named("bfloat16")
 _PAIRS_FROM = 1 << 14  # below this many elements, a table of pairs is not worth building
 
 
@@ -68,7 +68,7 @@ def _native(values: Array, out: Array) -> None:
     out[...] = values
 
 
-def _from_sub_byte(source: ElementType, codes: Array, out: Array) -> None:
+def _from_sub_byte(source: DataType, codes: Array, out: Array) -> None:
     out[...] = stored_values(codes, source)
 
 

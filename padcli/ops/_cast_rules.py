@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from padcli._spec.dtypes import Array, ElementType
+from padcli._spec.dtypes import Array, DataType
 from padcli.errors import UndefinedResultError
 from padcli.ops import _floats
 from padcli.ops._floats import FORMATS
@@ -23,8 +23,8 @@ _MISSED_OVERFLOW = {"float8e5m2": (61440, 65536), "float8e4m3fn": (480, 496)}
 
 
 class Conversion(NamedTuple):
-    source: ElementType
-    target: ElementType
+    source: DataType
+    target: DataType
     saturate: bool
     round_mode: str
     opset: int | None
@@ -39,29 +39,29 @@ class Hazard(NamedTuple):
     reason: str
 
 
-def storage_dtype(element: ElementType) -> np.dtype[Any]:
+def storage_dtype(data_type: DataType) -> np.dtype[Any]:
     """The dtype that casts work in: the type itself, or unsigned codes for a narrow one."""
-    if element.in_numpy and element.name != "float16":
-        return np.dtype(element.dtype_name)
-    return np.dtype(np.uint16 if element.bits == 16 else np.uint8)
+    if data_type.in_numpy and data_type.name != "float16":
+        return np.dtype(data_type.numpy_name)
+    return np.dtype(np.uint16 if data_type.bits == 16 else np.uint8)
 
 
-def integer_range(element: ElementType) -> tuple[int, int]:
-    if element.kind == "uint":
-        return 0, (1 << element.bits) - 1
-    return -(1 << (element.bits - 1)), (1 << (element.bits - 1)) - 1
+def integer_range(data_type: DataType) -> tuple[int, int]:
+    if data_type.kind == "uint":
+        return 0, (1 << data_type.bits) - 1
+    return -(1 << (data_type.bits - 1)), (1 << (data_type.bits - 1)) - 1
 
 
-def stored_values(stored: Array, element: ElementType) -> Array:
+def stored_values(stored: Array, data_type: DataType) -> Array:
     """The numbers that an array in `storage_dtype` stands for, in one of NumPy's own types."""
-    if element.kind == "float" and element.bits < 32:
-        return _floats.decode(stored, element.name)
-    if element.bits < 8:
-        values: Array = stored & np.uint8((1 << element.bits) - 1)
-        if element.kind == "uint":
+    if data_type.kind == "float" and data_type.bits < 32:
+        return _floats.decode(stored, data_type.name)
+    if data_type.bits < 8:
+        values: Array = stored & np.uint8((1 << data_type.bits) - 1)
+        if data_type.kind == "uint":
             return values
         # Flipping the sign bit and then subtracting it extends the sign.
-        sign_bit = np.uint8(1 << (element.bits - 1))
+        sign_bit = np.uint8(1 << (data_type.bits - 1))
         values ^= sign_bit
         values -= sign_bit
         return values.view(np.int8)

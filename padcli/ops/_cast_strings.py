@@ -7,14 +7,14 @@ import sys
 
 import numpy as np
 
-from padcli._spec.dtypes import Array, ElementType, element_named
+from padcli._spec.dtypes import Array, DataType, data_type_named
 from padcli.errors import InvalidOperationError, UndefinedResultError
 from padcli.ops._cast_rules import Conversion, convert, integer_range, stored_values
 
 _INTEGER = re.compile(r"([+-]?)([0-9]+)")
 _DECIMAL = re.compile(r"[+-]?([0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 _SPECIAL = ("inf", "+inf", "-inf", "nan")
-_MOST_DIGITS = 20  # of a 64-bit integer
+_MAX_DIGITS = 20  # of a 64-bit integer
 
 
 def string_kernel(conversion: Conversion, values: Array, out: Array) -> None:
@@ -30,12 +30,12 @@ def string_kernel(conversion: Conversion, values: Array, out: Array) -> None:
     else:
         numbers: list[float]
         if target.kind == "float":
-            parsed = element_named("double")
+            parsed = data_type_named("double")
             numbers = [_parse_float(_text(item), conversion.portable) for item in values]
         else:
-            parsed = element_named("int64" if target.kind == "int" else "uint64")
+            parsed = data_type_named("int64" if target.kind == "int" else "uint64")
             numbers = [_parse_integer(_text(item), target) for item in values]
-        out[...] = convert(np.array(numbers, parsed.dtype_name), conversion._replace(source=parsed))
+        out[...] = convert(np.array(numbers, parsed.numpy_name), conversion._replace(source=parsed))
 
 
 def _text(item: object) -> str:
@@ -59,12 +59,12 @@ def _parse_float(text: str, portable: bool) -> float:
     return number
 
 
-def _parse_integer(text: str, target: ElementType) -> int:
+def _parse_integer(text: str, target: DataType) -> int:
     match = _INTEGER.fullmatch(text)
     if not match:
         raise UndefinedResultError("a string other than plain digits has no defined integer value")
     digits = match[2].lstrip("0") or "0"
     lowest, highest = integer_range(target)
-    if len(digits) > _MOST_DIGITS or not lowest <= (number := int(match[1] + digits)) <= highest:
+    if len(digits) > _MAX_DIGITS or not lowest <= (number := int(match[1] + digits)) <= highest:
         raise UndefinedResultError("a string out of the integer type's range has no defined value")
     return number

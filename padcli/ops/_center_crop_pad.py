@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from padcli._spec.dtypes import Array, element_of
+from padcli._spec.dtypes import Array, data_type_of
 from padcli.errors import InvalidOperationError
 from padcli.ops._fill import default_fill
 from padcli.ops._general_pad import place
@@ -25,9 +25,9 @@ def center_crop_pad(data: Array, shape: Integers, axes: Integers | None = None) 
     When the difference is odd, the extra element is cropped or added at the end.
     """
     data = as_tensor(data)
-    element = element_of(data.dtype)
-    is_allowed = element.in_numpy or element.name == "bfloat16"
-    check_type_exists("CenterCropPad", element, 18 if is_allowed else None, None)
+    data_type = data_type_of(data.dtype)
+    is_allowed = data_type.in_numpy or data_type.name == "bfloat16"
+    check_type_exists("CenterCropPad", data_type, 18 if is_allowed else None, None)
     sizes = list(data.shape)
     low = [0] * data.ndim
     for axis, target in _targets(shape, axes, data.ndim).items():

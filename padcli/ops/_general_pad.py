@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from padcli._spec.dtypes import Array, element_of
+from padcli._spec.dtypes import Array, data_type_of
 from padcli.errors import InvalidOperationError
 from padcli.ops._blocks import allocate, copy_into, window
 from padcli.ops._borders import surround
@@ -25,8 +25,8 @@ def general_pad(
     A negative `low` or `high` removes elements, inserted fills included.
     """
     data = as_tensor(data)
-    element = element_of(data.dtype)
-    fill = as_fill(fill, element)
+    data_type = data_type_of(data.dtype)
+    fill = as_fill(fill, data_type)
     low, high, interior = _amounts(low, high, interior)
     shape = general_pad_shape(
         data.shape,
@@ -34,8 +34,8 @@ def general_pad(
         high,
         interior,
         fill_shape=fill.shape,
-        element_type=element,
-        fill_type=element_of(fill.dtype),
+        element_type=data_type,
+        fill_type=data_type_of(fill.dtype),
     )
     return place(data, fill, shape, low, interior)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from padcli._spec.dtypes import Array, ElementType, element_of
+from padcli._spec.dtypes import Array, DataType, data_type_of
 from padcli.errors import InvalidOperationError
 
 Integers = Sequence[int] | Array
@@ -44,7 +44,7 @@ def as_tensor(operand: object) -> Array:
 
 def as_codes(array: Array) -> Array:
     """View the types of ml_dtypes as unsigned integers, which NumPy moves much faster."""
-    if array.itemsize > 2 or element_of(array.dtype).in_numpy:
+    if array.itemsize > 2 or data_type_of(array.dtype).in_numpy:
         return array
     return array.view(np.uint8 if array.itemsize == 1 else np.uint16)
 
@@ -54,7 +54,7 @@ def integer_list(values: Integers, what: str, types: Sequence[str] | None = None
     if isinstance(values, np.ndarray):
         if values.ndim != 1:
             raise InvalidOperationError(f"{what} must be 1-D, but has rank {values.ndim}")
-        name = element_of(values.dtype).name
+        name = data_type_of(values.dtype).name
         if types and name not in types:
             raise InvalidOperationError(f"{what} must be {' or '.join(types)}, not {name}")
         if values.dtype.kind in "iu":
@@ -92,12 +92,12 @@ def resolve_axes(axes: Integers | None, rank: int) -> Sequence[int]:
 
 
 def check_type_exists(
-    operator_name: str, element: ElementType, since: int | None, opset: int | None
+    operator_name: str, data_type: DataType, since: int | None, opset: int | None
 ) -> None:
     """Refuse a type that the operator takes only from opset `since`, or never if that is None."""
     if since is None:
-        raise InvalidOperationError(f"{operator_name} does not take {element.name}")
+        raise InvalidOperationError(f"{operator_name} does not take {data_type.name}")
     if opset is not None and opset < since:
         raise InvalidOperationError(
-            f"{operator_name} takes {element.name} only from opset {since}, not at opset {opset}"
+            f"{operator_name} takes {data_type.name} only from opset {since}, not at opset {opset}"
         )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from padcli._spec.dtypes import ELEMENT_TYPES, Array, ElementType, element_of
+from padcli._spec.dtypes import DATA_TYPES, Array, DataType, data_type_of
 from padcli.errors import InvalidOperationError, UndefinedResultError
 from padcli.ops._blocks import allocate, window
 from padcli.ops._borders import surround
@@ -27,7 +27,7 @@ from padcli.ops._operands import (
 _MODES = ("constant", "edge", "reflect", "wrap")
 _SINCE_BY_KIND = {"float": 1, "int": 11, "uint": 11, "bool": 13, "string": 13, "complex": 13}
 _TYPES_SINCE = {
-    **{row.name: _SINCE_BY_KIND[row.kind] for row in ELEMENT_TYPES.values() if row.in_numpy},
+    **{row.name: _SINCE_BY_KIND[row.kind] for row in DATA_TYPES.values() if row.in_numpy},
     **dict.fromkeys(FLOAT8_TYPES, 21),
     **NARROW_TYPES_SINCE,
 }
@@ -48,19 +48,19 @@ def pad(
     `value` attribute, and is rounded to float32.
     """
     data = as_tensor(data)
-    element = element_of(data.dtype)
-    check_type_exists("Pad", element, _TYPES_SINCE.get(element.name), opset)
+    data_type = data_type_of(data.dtype)
+    check_type_exists("Pad", data_type, _TYPES_SINCE.get(data_type.name), opset)
     if axes is not None and opset is not None and opset < 18:
         raise InvalidOperationError(f"Pad takes axes only from opset 18, not at opset {opset}")
     begins, ends = expand_pads(pads, data.ndim, axes)
     shape = _result_shape(data.shape, begins, ends, mode)
-    fill = None if constant_value is None else _given_fill(constant_value, element, opset)
+    fill = None if constant_value is None else _given_fill(constant_value, data_type, opset)
     if mode == "wrap" and opset is not None and opset < 19:
         raise UndefinedResultError("mode wrap is not specified before opset 19")
     if mode != "constant":
         return _pad_from_data(data, shape, begins, ends, mode)
     if fill is None:
-        if element.name == "float8e8m0":
+        if data_type.name == "float8e8m0":
             raise UndefinedResultError("float8e8m0 has no zero to be the default fill")
         fill = default_fill(data.dtype)
     return place(data, fill, shape, begins)
@@ -123,10 +123,10 @@ def _result_shape(shape: Shape, begins: Sequence[int], ends: Sequence[int], mode
     return result
 
 
-def _given_fill(value: Fill, element: ElementType, opset: int | None) -> Array:
+def _given_fill(value: Fill, data_type: DataType, opset: int | None) -> Array:
     is_attribute = opset is not None and opset < 11
-    fill = attribute_fill(value, element) if is_attribute else as_fill(value, element)
-    check_fill_type(element_of(fill.dtype), element)
+    fill = attribute_fill(value, data_type) if is_attribute else as_fill(value, data_type)
+    check_fill_type(data_type_of(fill.dtype), data_type)
     if fill.size != 1:
         raise InvalidOperationError(f"the fill must have one element, but has {fill.size}")
     return fill.reshape(())

@@ -111,12 +111,12 @@ def with_patch(patch, *arguments, cwd):
 def test_a_wrong_rewrite_is_caught_and_not_written(project):
     patch = """
 import padcli._fold as fold
-right = fold.fold_graph
+right = fold.fold_model
 def wrong(graph, **options):
     report = right(graph, **options)
     graph.proto.graph.node[0].attribute[0].s = b"edge"
     return report
-fold.fold_graph = wrong"""
+fold.fold_model = wrong"""
     before = contents(project)
     done = with_patch(patch, "fold", "model.onnx", cwd=project)
     assert (done.returncode, contents(project)) == (1, before)
@@ -124,7 +124,7 @@ fold.fold_graph = wrong"""
 
 
 def test_a_bug_is_one_line_and_exit_4(project):
-    patch = "import padcli._fold as fold; fold.fold_graph = None"
+    patch = "import padcli._fold as fold; fold.fold_model = None"
     before = contents(project)
     done = with_patch(patch, "fold", "model.onnx", cwd=project)
     assert (done.returncode, done.stderr.count("\n"), contents(project)) == (4, 1, before)

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 from padcli._cli.evaluate import app
 from padcli._cli.literals import parse_literal
-from padcli._spec.dtypes import element_named
+from padcli._spec.dtypes import data_type_named
 from padcli.errors import PadcliError, UsageError
 from tests.support import padcli
 
@@ -182,7 +182,7 @@ def test_bad_usage(line, message, tmp_path):
     ],
 )
 def test_literals_are_exact(literal, name, expected):
-    array = parse_literal(literal, name and element_named(name))
+    array = parse_literal(literal, name and data_type_named(name))
     assert (array.dtype, array.shape) == (expected.dtype, expected.shape)
     assert array.tobytes() == expected.tobytes()
 
@@ -207,4 +207,4 @@ def test_literals_are_exact(literal, name, expected):
 )
 def test_bad_literals(literal, name):
     with pytest.raises(UsageError):
-        parse_literal(literal, name and element_named(name))
+        parse_literal(literal, name and data_type_named(name))

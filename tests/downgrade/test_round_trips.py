@@ -3,7 +3,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from padcli._convert.upgrade import upgrade_graph
+from padcli._convert.upgrade import upgrade_model
 from padcli._ir.from_proto import index_model
 from tests.downgrade.cases import CUBE, ints
 from tests.downgrade.harness import (
@@ -56,7 +56,7 @@ def test_down_then_up(links, target, is_fixed):
     model = pinned(model, SIZES[0]) if is_fixed else model
     down = downgraded(model, target)
     back = copy_of(down)
-    upgrade_graph(index_model(back), SOURCE)
+    upgrade_model(index_model(back), SOURCE)
     for sizes in SIZES[: 1 if is_fixed else 2]:
         feeds = random_feeds(model, sizes)
         assert_same(model, down, feeds, 1e-4)

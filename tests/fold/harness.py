@@ -8,7 +8,7 @@ import onnx
 import pytest
 from onnx import helper, numpy_helper
 
-from padcli._fold import fold_graph
+from padcli._fold import fold_model
 from padcli._io.proto_walk import model_nodes, model_tensors
 from padcli._io.weights import Weights
 from padcli._ir.from_proto import index_model
@@ -45,7 +45,7 @@ class Folded:
 def fold_only(original, **options):
     model, weights = onnx.ModelProto.FromString(original.SerializeToString()), Weights()
     try:
-        report = fold_graph(index_model(model, weights), **options)
+        report = fold_model(index_model(model, weights), **options)
         for tensor, _ in model_tensors(model):
             if blob := weights.blob(tensor):
                 tensor.raw_data = blob.source.read(blob.offset, blob.length)

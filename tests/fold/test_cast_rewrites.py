@@ -7,7 +7,7 @@ import onnx
 import pytest
 from onnx import TensorProto, helper
 
-from padcli._spec.dtypes import ELEMENT_TYPES, dtype_of, element_named, holds
+from padcli._spec.dtypes import DATA_TYPES, data_type_named, holds, numpy_dtype
 from tests.fold.harness import fold, fold_only
 from tests.support import parse
 
@@ -17,14 +17,14 @@ FLOATS = [0, -0.0, 1, -1, 0.1, 2.5, -300.7, 1e-7, 1e-40, 65519, 1e30, 2**24 + 1,
 def chain(*names):
     """Casts through the named types. A type may be followed by attributes."""
     steps = [
-        f"t{index + 1} = Cast<to={element_named(name).code}{comma}{rest}>(t{index})"
+        f"t{index + 1} = Cast<to={data_type_named(name).code}{comma}{rest}>(t{index})"
         for index, (name, comma, rest) in enumerate(step.partition(",") for step in names[1:])
     ]
     return f"g ({names[0]}[N] t0) => ({names[-1]}[N] t{len(steps)}) {{ {' '.join(steps)} }}"
 
 
 def awkward(name):
-    dtype = dtype_of(element_named(name).code)
+    dtype = numpy_dtype(data_type_named(name).code)
     if dtype.kind == "f":
         with np.errstate(over="ignore"):
             return np.array(FLOATS).astype(dtype)
@@ -90,7 +90,7 @@ def test_float8_chain(steps, left):
 
 def every_value(row):
     codes = np.arange(1 << (1 if row.kind == "bool" else row.bits), dtype=f"u{(row.bits + 7) // 8}")
-    return codes.view(dtype_of(row.code)).astype(np.float64)
+    return codes.view(numpy_dtype(row.code)).astype(np.float64)
 
 
 @pytest.mark.filterwarnings("ignore:invalid value")
@@ -99,10 +99,10 @@ def test_holds_agrees_with_the_values_of_every_narrow_type():
 
     rows = [
         row
-        for row in ELEMENT_TYPES.values()
+        for row in DATA_TYPES.values()
         if 0 < row.bits <= 16
         and row.name != "float8e8m0"
-        and (row.in_numpy or hasattr(ml_dtypes, row.dtype_name))
+        and (row.in_numpy or hasattr(ml_dtypes, row.numpy_name))
     ]
     values = {}
     for row in rows:

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from padcli._analysis.infer import infer_graph
+from padcli._analysis.infer import infer_model
 from padcli._fold import computed_pads, deduce
 from padcli._ir.from_proto import index_model
 from padcli.errors import RefusedError, UsageError
@@ -118,10 +118,10 @@ def test_ops_limits_what_is_touched():
 def test_deduce_edits_nothing():
     model = parse(TORCH % "batch,1,5", 13)
     graph = index_model(model)
-    infer_graph(graph, deduce)
-    assert graph.main.values["p"].known.tolist() == [0, 0, 0, 0, 0, 3]
+    infer_model(graph, deduce)
+    assert graph.main.values["p"].const_value.tolist() == [0, 0, 0, 0, 0, 3]
     assert graph.main.values["y"].shape == (None, 1, 7)
-    assert graph.main.values["s"].known is None
+    assert graph.main.values["s"].const_value is None
     assert not graph.main.is_edited
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from onnx import numpy_helper
 
-from padcli._fold import fold_graph, streaming
+from padcli._fold import fold_model, streaming
 from padcli._io.load import open_model
 from padcli._io.tensors import to_array
 from padcli._ir.from_proto import index_model
@@ -94,7 +94,7 @@ def test_large_results_are_merged_only_if_they_are_equal_to_the_end():
 
 def folded_from_disk(model, **options):
     with open_model(model) as opened:
-        report = fold_graph(index_model(opened.proto, opened.weights), **options)
+        report = fold_model(index_model(opened.proto, opened.weights), **options)
         (node,) = opened.proto.graph.node
         is_folded = node.op_type == "Constant"
         return to_array(node.attribute[0].t, opened.weights) if is_folded else report
@@ -144,7 +144,7 @@ def test_memory_stays_under_twice_the_tensor(node, share, monkeypatch):
     text = f"g () => (float[A,B] y) <int64[4] p = {{0,1,0,1}}> {{ y = {node} }}"
     with open_model(with_weights(text, w=weight)) as opened:
         tracemalloc.start()
-        report = fold_graph(index_model(opened.proto, opened.weights))
+        report = fold_model(index_model(opened.proto, opened.weights))
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
     assert not report.left
@@ -156,5 +156,5 @@ def test_a_dry_run_reads_no_weights():
     with open_model(with_weights(text, w=ramp(40, 50))) as opened:
         for blob in opened.weights.blobs.values():
             blob.source.read_into = None
-        report = fold_graph(index_model(opened.proto, opened.weights), dry_run=True)
+        report = fold_model(index_model(opened.proto, opened.weights), dry_run=True)
     assert report.rewrites == {"Cast folded": 1}

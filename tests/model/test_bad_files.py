@@ -102,10 +102,12 @@ def test_a_location_outside_the_folder_is_refused(tmp_path, location):
 
 def calls(depth, fan_out, last="q = Relu(p)"):
     header = '<domain: "local", opset_import: ["" : 18, "local" : 1]>'
-    bodies = [
+    subgraphs = [
         f"r = local.f{i + 1}(p) " * (fan_out - 1) + f"q = local.f{i + 1}(p)" for i in range(depth)
     ]
-    functions = [f"{header} f{i} (p) => (q) {{ {body} }}" for i, body in enumerate([*bodies, last])]
+    functions = [
+        f"{header} f{i} (p) => (q) {{ {body} }}" for i, body in enumerate([*subgraphs, last])
+    ]
     return parse("g (float[2] x) => (float[2] y) { y = local.f0(x) }" + "".join(functions), local=1)
 
 

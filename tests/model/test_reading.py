@@ -10,7 +10,7 @@ from padcli._io.load import open_model
 from padcli._io.restore_weights import embedded_pieces
 from padcli._io.save import commit_staged, staged
 from padcli._io.tensors import to_array
-from padcli._spec.dtypes import ELEMENT_TYPES, dtype_of
+from padcli._spec.dtypes import DATA_TYPES, numpy_dtype
 from tests import fuzz
 from tests.model.models import EXPECTED, INPUT, external, padded_matmul, saved
 from tests.support import parse, run
@@ -59,10 +59,12 @@ def test_any_tensor_fields_are_read_as_protobuf_reads_them(
 
 @pytest.mark.parametrize("count", [5, 4999])
 @pytest.mark.parametrize(
-    "element", [e for e in ELEMENT_TYPES if e in helper.get_all_tensor_dtypes() and e != 8]
+    "element", [e for e in DATA_TYPES if e in helper.get_all_tensor_dtypes() and e != 8]
 )
 def test_typed_fields_hold_what_onnx_reads_from_them(tmp_path, element, count):
-    values = (np.arange(count) % 2 + (element == 24)).astype(np.float32).astype(dtype_of(element))
+    values = (
+        (np.arange(count) % 2 + (element == 24)).astype(np.float32).astype(numpy_dtype(element))
+    )
     model = parse("g () => (float y) { y = Identity(w) }")
     model.graph.initializer.append(helper.make_tensor("w", element, [count], values))
     with open_model(saved(model, tmp_path)) as loaded:

@@ -77,7 +77,7 @@ def test_the_layout_can_be_chosen_and_external_tensors_are_aligned(tmp_path):
 
 def test_a_result_past_the_file_limit_moves_to_external_data(tmp_path, monkeypatch):
     source = saved(padded_matmul(), tmp_path)
-    monkeypatch.setattr(limits, "MOST_MESSAGE_BYTES", source.stat().st_size)
+    monkeypatch.setattr(limits, "MAX_MESSAGE_BYTES", source.stat().st_size)
     with pytest.raises(padcli.UsageError, match="at most 2 GB"):
         fold(source, tmp_path / "out.onnx", external_data=False)
     fold(source, tmp_path / "out.onnx")

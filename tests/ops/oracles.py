@@ -14,19 +14,19 @@ from hypothesis import settings
 from onnx import helper, numpy_helper
 from onnxruntime.capi import onnxruntime_pybind11_state as runtime_errors
 
-from padcli._spec.dtypes import ELEMENT_TYPES, dtype_of, element_named, element_of, pack, unpack
+from padcli._spec.dtypes import DATA_TYPES, data_type_named, data_type_of, numpy_dtype, pack, unpack
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=60)
 
-NUMBERS = [row.name for row in ELEMENT_TYPES.values() if row.kind not in ("string", "complex")]
+NUMBERS = [row.name for row in DATA_TYPES.values() if row.kind not in ("string", "complex")]
 INTEGERS = [name for name in NUMBERS if "int" in name]
 FLOAT8 = ["float8e4m3fn", "float8e4m3fnuz", "float8e5m2", "float8e5m2fnuz"]
 NARROW_FLOATS = ["float16", "bfloat16", *FLOAT8, "float6e2m3", "float6e3m2", "float4e2m1"]
-SMALL_TYPES = [name for name in NUMBERS if element_named(name).bits <= 16]
+SMALL_TYPES = [name for name in NUMBERS if data_type_named(name).bits <= 16]
 
 
 def dtype(name):
-    return dtype_of(element_named(name).code)
+    return numpy_dtype(data_type_named(name).code)
 
 
 def tensor(values, name):
@@ -35,7 +35,7 @@ def tensor(values, name):
 
 
 def every_code(name):
-    bits = 1 if name == "bool" else element_named(name).bits
+    bits = 1 if name == "bool" else data_type_named(name).bits
     return np.arange(1 << bits, dtype="u2" if bits == 16 else "u1").view(dtype(name))
 
 
@@ -47,12 +47,12 @@ def doubles(array):
 def assert_same(actual, expected):
     """Type, shape and bits match; any NaN matches any NaN."""
     assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
-    if element_of(actual.dtype).kind == "float":
+    if data_type_of(actual.dtype).kind == "float":
         actual, expected = (
             np.where(np.isnan(values), np.nan, values).view(np.uint64)
             for values in (doubles(actual), doubles(expected))
         )
-    elif element_of(actual.dtype).bits in (2, 4):
+    elif data_type_of(actual.dtype).bits in (2, 4):
         actual, expected = actual.astype(np.int8), expected.astype(np.int8)
     if not np.array_equal(actual, expected):
         np.testing.assert_array_equal(actual, expected)
@@ -60,7 +60,7 @@ def assert_same(actual, expected):
 
 def run_node(op_type, data, *constants, opset=21, **attributes):
     """One node in ONNX Runtime, for any element type. Skips if this version cannot run it."""
-    source = element_of(data.dtype).code
+    source = data_type_of(data.dtype).code
     target = attributes.get("to", source)
     if max(source, target) > max(onnx.TensorProto.DataType.values()):
         pytest.skip("the installed onnx lacks this element type")
@@ -89,7 +89,7 @@ def run_node(op_type, data, *constants, opset=21, **attributes):
     raw = bytes(pack(data))
     ctypes.memmove(value.data_ptr(), raw, len(raw))
     output = session.run_with_ort_values(None, {"x": value})[0]
-    size = (math.prod(output.shape()) * ELEMENT_TYPES[target].bits + 7) // 8
+    size = (math.prod(output.shape()) * DATA_TYPES[target].bits + 7) // 8
     return unpack(ctypes.string_at(output.data_ptr(), size), target, tuple(output.shape()))
 
 
@@ -124,7 +124,7 @@ def round_exactly(number, name, saturate=True):
 
 
 def limits(name):
-    bits = element_named(name).bits
+    bits = data_type_named(name).bits
     return (0, 2**bits - 1) if name.startswith("u") else (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1)
 
 

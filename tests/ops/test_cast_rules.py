@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from padcli._spec.dtypes import ELEMENT_TYPES
+from padcli._spec.dtypes import DATA_TYPES
 from padcli.errors import InvalidOperationError, UndefinedResultError
 from padcli.ops import cast, cast_like, pad
 from tests.ops.oracles import INTEGERS, assert_same, doubles, dtype, limits, seeded, tensor
@@ -183,7 +183,7 @@ def test_each_version_takes_the_types_of_its_schema(op_type, evaluate):
     first = 15 if op_type == "CastLike" else 1
     for opset in range(first, min(onnx.defs.onnx_opset_version(), 28) + 1):
         allowed = onnx.defs.get_schema(op_type, opset).type_constraints[0].allowed_type_strs
-        for row in ELEMENT_TYPES.values():
+        for row in DATA_TYPES.values():
             data = np.zeros(0, dtype(row.name))
             if f"tensor({row.name})" in allowed:
                 assert evaluate(data, opset).size == 0

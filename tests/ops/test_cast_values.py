@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from padcli._spec.dtypes import element_named
+from padcli._spec.dtypes import data_type_named
 from padcli.errors import UndefinedResultError
 from padcli.ops import cast
 from tests.ops.oracles import (
@@ -49,7 +49,7 @@ def check_against_exact(data, expected, target, **options):
             cast(value, target, portable=False, **options)
 
 
-@pytest.mark.parametrize("source", [n for n in SMALL_TYPES if element_named(n).bits <= 8])
+@pytest.mark.parametrize("source", [n for n in SMALL_TYPES if data_type_named(n).bits <= 8])
 def test_every_code_of_a_byte_or_less_to_every_type(source):
     data = every_code(source)
     numbers = python_numbers(data, source)
@@ -110,7 +110,7 @@ def test_every_code_of_16_bits_or_less_matches_the_runtime(target):
         opset = max(LATE_TYPES.get(source, 21), LATE_TYPES.get(target, 21))
         with np.errstate(invalid="ignore"):
             data = agreed_values(codes, source, target, saturate)
-        to = element_named(target).code
+        to = data_type_named(target).code
         expected = run_node("Cast", data, to=to, saturate=saturate, opset=opset)
         assert_same(cast(data, to, saturate=bool(saturate), opset=opset), expected)
 
@@ -182,10 +182,10 @@ def test_a_wide_source_is_left_just_where_the_runtime_rounds_otherwise(source, t
     if source == "double":
         data = heads * 2.0 ** random.integers(-12, -4, 200) * (1 + 2.0**-40 * (heads % 3 - 1))
     else:
-        shifts = random.integers(0, element_named(source).bits - 12, 200)
+        shifts = random.integers(0, data_type_named(source).bits - 12, 200)
         data = ((heads << shifts) + heads % 3 - 1).astype(dtype(source))
     opset = LATE_TYPES.get(target, 21)
-    from_runtime = doubles(run_node("Cast", data, to=element_named(target).code, opset=opset))
+    from_runtime = doubles(run_node("Cast", data, to=data_type_named(target).code, opset=opset))
     for value, theirs in zip(data, from_runtime, strict=True):
         if cast_exactly(value.item(), target) == theirs:
             assert doubles(cast(value, target)) == theirs

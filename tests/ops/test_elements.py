@@ -3,11 +3,11 @@ import onnx
 import pytest
 
 from padcli._spec.dtypes import (
-    ELEMENT_TYPES,
-    dtype_of,
-    element_name,
-    element_named,
-    element_of,
+    DATA_TYPES,
+    data_type_named,
+    data_type_of,
+    dtype_name,
+    numpy_dtype,
     pack,
     stored_size,
     unpack,
@@ -15,35 +15,35 @@ from padcli._spec.dtypes import (
 from padcli.errors import UsageError
 from tests.ops.oracles import tensor
 
-STORED = [row for row in ELEMENT_TYPES.values() if row.bits]
+STORED = [row for row in DATA_TYPES.values() if row.bits]
 
 
 def test_codes_and_names_are_those_of_onnx():
     for name, code in onnx.TensorProto.DataType.items():
-        if code in ELEMENT_TYPES:
-            assert element_name(code) == name.lower()
-            assert dtype_of(code) == onnx.helper.tensor_dtype_to_np_dtype(code)
-    for row in ELEMENT_TYPES.values():
-        assert element_of(dtype_of(row.code)) == element_named(row.name.upper()) == row
+        if code in DATA_TYPES:
+            assert dtype_name(code) == name.lower()
+            assert numpy_dtype(code) == onnx.helper.tensor_dtype_to_np_dtype(code)
+    for row in DATA_TYPES.values():
+        assert data_type_of(numpy_dtype(row.code)) == data_type_named(row.name.upper()) == row
 
 
 def test_unknown_types():
-    assert element_name(99) == "type 99"
+    assert dtype_name(99) == "type 99"
     with pytest.raises(UsageError, match="no element type"):
-        element_of(np.dtype("datetime64[s]"))
+        data_type_of(np.dtype("datetime64[s]"))
 
 
 @pytest.mark.parametrize("row", STORED, ids=lambda row: row.name)
 @pytest.mark.parametrize("count", [0, 1, 2, 3, 4, 5, 67])
 def test_elements_fill_one_little_endian_number_from_its_low_bits(row, count):
-    random, width = np.random.default_rng(count), dtype_of(row.code).itemsize
+    random, width = np.random.default_rng(count), numpy_dtype(row.code).itemsize
     codes = [int.from_bytes(random.bytes(width)) % (1 << row.bits) for _ in range(count)]
     in_memory = b"".join(code.to_bytes(width, "little") for code in codes)
     number = sum(code << (index * row.bits) for index, code in enumerate(codes))
     raw = number.to_bytes(stored_size(row.code, count), "little")
-    assert bytes(pack(np.frombuffer(in_memory, dtype_of(row.code)))) == raw
+    assert bytes(pack(np.frombuffer(in_memory, numpy_dtype(row.code)))) == raw
     unpacked = unpack(raw, row.code, (1, count))
-    assert (unpacked.dtype, unpacked.shape) == (dtype_of(row.code), (1, count))
+    assert (unpacked.dtype, unpacked.shape) == (numpy_dtype(row.code), (1, count))
     assert unpacked.tobytes() == in_memory
 
 

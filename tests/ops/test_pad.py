@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from padcli._spec.dtypes import ELEMENT_TYPES
+from padcli._spec.dtypes import DATA_TYPES
 from padcli.errors import InvalidOperationError, UndefinedResultError
 from padcli.ops import _blocks, _general_pad, expand_pads, pad, pad_shape
 from tests.ops.oracles import assert_same, dtype, every_code, run_node, seeded, tensor
@@ -78,7 +78,7 @@ def test_rank_0_is_the_identity(mode, name):
 
 
 @pytest.mark.parametrize(
-    "name", [row.name for row in ELEMENT_TYPES.values() if row.bits not in (0, 6)]
+    "name", [row.name for row in DATA_TYPES.values() if row.bits not in (0, 6)]
 )
 def test_every_type_is_copied_by_its_bits(name):
     if dtype(name).itemsize > 2:

@@ -5,7 +5,7 @@ import onnx
 import pytest
 
 from padcli._convert.table import least_ir_version, newest_target
-from padcli._convert.upgrade import upgrade_graph
+from padcli._convert.upgrade import upgrade_model
 from padcli._io.proto_walk import model_nodes
 from padcli._ir.from_proto import index_model
 from padcli.errors import RefusedError
@@ -20,7 +20,7 @@ def with_report(model, target):
     if newest_target() < target <= 29:
         pytest.skip(f"needs an onnx that knows opset {target}")
     result = onnx.ModelProto.FromString(model.SerializeToString())
-    return result, upgrade_graph(index_model(result), target)
+    return result, upgrade_model(index_model(result), target)
 
 
 def upgraded(model, target):

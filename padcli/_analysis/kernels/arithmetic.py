@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from padcli._analysis.kernels.call import Call, broadcast_shape, check_same_type
-from padcli._spec.dtypes import Array, element_of
+from padcli._spec.dtypes import Array, data_type_of
 from padcli.errors import InvalidOperationError, UndefinedResultError
 from padcli.ops._operands import resolve_axes
 
@@ -21,9 +21,9 @@ _EXACT_IN_A_DOUBLE = 2**53
 
 
 def _check_kind(array: Array, kinds: str) -> None:
-    element = element_of(array.dtype)
-    if not element.in_numpy or array.dtype.kind not in kinds:
-        raise UndefinedResultError(f"padcli does not evaluate it on {element.name}")
+    data_type = data_type_of(array.dtype)
+    if not data_type.in_numpy or array.dtype.kind not in kinds:
+        raise UndefinedResultError(f"padcli does not evaluate it on {data_type.name}")
 
 
 def _broadcast(call: Call, arrays: Sequence[Array], dtype: np.dtype[Any]) -> None:

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from padcli._spec.dtypes import Array, element_of
+from padcli._spec.dtypes import Array, data_type_of
 from padcli.errors import InvalidOperationError, UndefinedResultError
 from padcli.ops._operands import integer_list
 
-_MOST_AXES = 32  # NumPy 1 has no more
-_MOST_POSITIONS = 1 << 56  # NumPy rejects larger shapes, even if one size is 0
+_MAX_AXES = 32  # NumPy 1 has no more
+_MAX_POSITIONS = 1 << 56  # NumPy rejects larger shapes, even if one size is 0
 
 
 class TooLargeError(Exception):
@@ -30,7 +30,7 @@ class Call:
     inputs: Sequence[Array | None]
     attributes: Mapping[str, Any]  # a tensor is an array
     opset: int
-    most_bytes: int
+    max_bytes: int
     output_count: int = 1
 
     def input(self, index: int) -> Array | None:
@@ -67,28 +67,28 @@ class Call:
 
     def reserve(self, shape: Sequence[int], dtype: np.dtype[Any]) -> None:
         """To be called before a result is allocated."""
-        check_room(shape, element_of(dtype).bits, self.most_bytes)
+        check_room(shape, data_type_of(dtype).bits, self.max_bytes)
 
 
-def check_room(shape: Sequence[int], bits: int, most_bytes: int) -> None:
+def check_room(shape: Sequence[int], bits: int, max_bytes: int) -> None:
     """Strings have 0 `bits`: each counts for the two bytes that it takes at least."""
     if shape and min(shape) < 0:
         raise InvalidOperationError(f"the result would have the negative size {min(shape)}")
     size = (math.prod(shape) * (bits or 16) + 7) // 8
-    if size > most_bytes:
+    if size > max_bytes:
         raise TooLargeError(size)
     if not fits_an_array(shape):
         raise UndefinedResultError("its shape is beyond what an array can have")
 
 
 def fits_an_array(shape: Sequence[int]) -> bool:
-    return len(shape) <= _MOST_AXES and math.prod(filter(None, shape)) <= _MOST_POSITIONS
+    return len(shape) <= _MAX_AXES and math.prod(filter(None, shape)) <= _MAX_POSITIONS
 
 
 def check_same_type(arrays: Sequence[Array]) -> None:
     for array in arrays[1:]:
         if array.dtype != arrays[0].dtype:
-            one, other = element_of(arrays[0].dtype).name, element_of(array.dtype).name
+            one, other = data_type_of(arrays[0].dtype).name, data_type_of(array.dtype).name
             raise InvalidOperationError(f"its inputs mix the types {one} and {other}")
 
 

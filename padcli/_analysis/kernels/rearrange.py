@@ -84,7 +84,7 @@ def flatten(call: Call) -> Array:
 def unsqueeze(call: Call) -> Array:
     data, given = call.operand(0), call.input(1)
     if given is not None and given.ndim == 0:
-        call = Call([data, given.reshape(1)], call.attributes, call.opset, call.most_bytes)
+        call = Call([data, given.reshape(1)], call.attributes, call.opset, call.max_bytes)
     axes = call.required_integers("axes", 1, since=13)
     rank = data.ndim + len(axes)
     added, sizes = set(resolve_axes(axes, rank)), iter(data.shape)

@@ -10,7 +10,7 @@ from padcli._convert.down.facts import (
     constant_of,
     counted_from_front,
     need_constant,
-    need_element,
+    need_dtype,
     need_rank,
     used_output,
 )
@@ -114,7 +114,7 @@ def gelu(b: Writer, node: Node) -> Result:
 def celu(b: Writer, node: Node) -> Result:
     """Becomes Elu, or the formula with Exp."""
     x, alpha = node.operand(0), node.get("alpha", 1.0)
-    if alpha > 0 and x.element != TensorProto.DOUBLE:
+    if alpha > 0 and x.dtype != TensorProto.DOUBLE:
         if alpha == 1:
             return b.add("Elu", x)
         factor = b.scalar_like(alpha, x)
@@ -153,6 +153,6 @@ def dropout_10_7(b: Writer, node: Node) -> Result:
     """The mask, typed like the data there, is cast to bool."""
     if len(node.outputs) < 2 or node.outputs[1] is None:
         return None
-    need_element(node.operand(0))
+    need_dtype(node.operand(0))
     y, mask = b.again(node.operand(0))
     return y, b.add("Cast", mask, to=TensorProto.BOOL)

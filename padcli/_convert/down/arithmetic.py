@@ -7,15 +7,15 @@ import functools
 import numpy as np
 from onnx import TensorProto
 
-from padcli._convert.down.facts import constant_of, kind_of, need_element, need_rank
+from padcli._convert.down.facts import constant_of, kind_of, need_dtype, need_rank
 from padcli._convert.down.registry import Result, adapter, detour, expansion
 from padcli._convert.down.writer import Writer
 from padcli._convert.refusals import CannotConvertError
 from padcli._ir.core import Node, Value
-from padcli._spec.dtypes import Array, dtype_of
+from padcli._spec.dtypes import Array, numpy_dtype
 
 _T = TensorProto
-_MOST_FACTORS = 64
+_MAX_FACTORS = 64
 
 
 @expansion("GreaterOrEqual LessOrEqual")
@@ -23,11 +23,11 @@ def or_equal(b: Writer, node: Node) -> Result:
     """Integers negate the opposite test; floats also test for equality, because of NaN."""
     x, y = node.operand(0), node.operand(1)
     strict, opposite = ("Greater", "Less") if node.op == "GreaterOrEqual" else ("Less", "Greater")
-    typed = x if x.element else y
-    if typed.element and kind_of(typed) != "float":
+    typed = x if x.dtype else y
+    if typed.dtype and kind_of(typed) != "float":
         return b.add("Not", b.add(opposite, x, y))
     if b.target < 11:
-        need_element(typed)
+        need_dtype(typed)
         return b.add("Not", _or_either_nan(b, b.add(opposite, x, y), x, y))
     return b.add("Or", b.add(strict, x, y), b.add("Equal", x, y))
 
@@ -44,9 +44,9 @@ def _or_either_nan(b: Writer, test: Value, *operands: Value) -> Value:
 def equal(b: Writer, node: Node) -> Result:
     """Floats are equal when neither is less, greater or NaN."""
     x, y = node.operand(0), node.operand(1)
-    if x.element == _T.UINT64:  # the cast keeps the bits
+    if x.dtype == _T.UINT64:  # the cast keeps the bits
         return b.add("Equal", b.cast(x, _T.INT64), b.cast(y, _T.INT64))
-    if b.target >= 11 or kind_of(x if x.element else y) != "float":
+    if b.target >= 11 or kind_of(x if x.dtype else y) != "float":
         return None
     differ = b.add("Or", b.add("Less", x, y), b.add("Greater", x, y))
     return b.add("Not", _or_either_nan(b, differ, x, y))
@@ -64,9 +64,9 @@ def is_nan(b: Writer, node: Node) -> Result:
 def is_inf(b: Writer, node: Node) -> Result:
     """Compares with the largest finite number."""
     x = node.operand(0)
-    if need_element(x) != _T.DOUBLE:
+    if need_dtype(x) != _T.DOUBLE:
         x = b.cast(x, _T.FLOAT)
-    largest = float(np.finfo(dtype_of(x.element)).max)
+    largest = float(np.finfo(numpy_dtype(x.dtype)).max)
     upper = largest if node.get("detect_positive", 1) else np.inf
     lower = -largest if node.get("detect_negative", 1) else -np.inf
     above = b.add("Greater", x, b.scalar_like(upper, x))
@@ -77,9 +77,9 @@ def is_inf(b: Writer, node: Node) -> Result:
 def integer_extreme(b: Writer, node: Node) -> Result:
     """Wide integers are chosen with Where."""
     operands = list(filter(None, node.inputs))
-    if need_element(*operands) not in (_T.INT32, _T.INT64, _T.UINT64) or b.target < 9:
+    if need_dtype(*operands) not in (_T.INT32, _T.INT64, _T.UINT64) or b.target < 9:
         return None
-    if node.output.element == _T.UINT64:  # ONNX Runtime has no Where for it
+    if node.output.dtype == _T.UINT64:  # ONNX Runtime has no Where for it
 
         def choose(test: Value, x: Value, y: Value) -> Value:
             return b.add("Add", x, b.add("Mul", b.cast(test, _T.UINT64), b.add("Sub", y, x)))
@@ -107,7 +107,7 @@ def variadic_8_6(b: Writer, node: Node) -> Result:
         return total if node.op == "Sum" else b.add("Div", total, count)
     for x, other in (operands, operands[::-1]) if len(operands) == 2 else ():
         bound = constant_of(other)
-        if bound is not None and not bound.ndim and x.element == _T.FLOAT and not np.isnan(bound):
+        if bound is not None and not bound.ndim and x.dtype == _T.FLOAT and not np.isnan(bound):
             low, high = (bound, np.inf) if node.op == "Max" else (-np.inf, bound)
             return b.add("Clip", x, b.scalar(float(low)), b.scalar(float(high)))
     raise CannotConvertError("it does not broadcast before opset 8")
@@ -117,30 +117,30 @@ def variadic_8_6(b: Writer, node: Node) -> Result:
 def clip_12_11(b: Writer, node: Node) -> None:
     """For float16 an absent bound is written out."""
     x = node.operand(0)
-    if x.element == _T.FLOAT16:  # version 11 runs in float, where an infinity is no longer cut
+    if x.dtype == _T.FLOAT16:  # version 11 runs in float, where an infinity is no longer cut
         b.set_inputs(x, *_both_bounds(b, node))
 
 
 def _both_bounds(b: Writer, node: Node) -> tuple[Value, Value]:
     """An absent bound is the limit of the type, which cuts an infinity."""
     x = node.operand(0)
-    largest = float(np.finfo(dtype_of(x.element)).max)
-    low = node.input(1) or b.scalar(-largest, x.element)
-    return low, node.input(2) or b.scalar(largest, x.element)
+    largest = float(np.finfo(numpy_dtype(x.dtype)).max)
+    low = node.input(1) or b.scalar(-largest, x.dtype)
+    return low, node.input(2) or b.scalar(largest, x.dtype)
 
 
 @adapter("Clip", 11)
 def clip_11_6(b: Writer, node: Node) -> Result:
     """Constant bounds become attributes; others become Max and Min."""
     x, bounds = node.operand(0), {"min": node.input(1), "max": node.input(2)}
-    element = need_element(x, *bounds.values())
+    dtype = need_dtype(x, *bounds.values())
     arrays = {name: constant_of(value) for name, value in bounds.items() if value}
     numbers = {name: as_float_attribute(array) for name, array in arrays.items()}
-    if element not in (_T.FLOAT, _T.FLOAT16) or None in numbers.values():
+    if dtype not in (_T.FLOAT, _T.FLOAT16) or None in numbers.values():
         return clip_as_max_and_min(b, node)
     if (numbers.get("min") or 0) > (numbers.get("max") or 0) and len(numbers) == 2:
         return clip_as_max_and_min(b, node)  # ONNX Runtime rejects such attributes
-    if element == _T.FLOAT16:
+    if dtype == _T.FLOAT16:
         numbers = {"min": -np.inf, "max": np.inf} | numbers
     b.set_inputs(x)
     b.set(**numbers)
@@ -161,9 +161,9 @@ def as_float_attribute(array: Array | None) -> float | None:
 def clip_as_max_and_min(b: Writer, node: Node) -> Result:
     """Integers and doubles become Max and Min."""
     x, low, high = node.operand(0), node.input(1), node.input(2)
-    if need_element(x) in (_T.FLOAT, _T.DOUBLE):
+    if need_dtype(x) in (_T.FLOAT, _T.DOUBLE):
         low, high = _both_bounds(b, node)
-    elif x.element == _T.BFLOAT16:
+    elif x.dtype == _T.BFLOAT16:
         return None
     for op, bound in (("Max", low), ("Min", high)):
         if bound is not None:
@@ -175,30 +175,30 @@ def clip_as_max_and_min(b: Writer, node: Node) -> Result:
 def integer_relu(b: Writer, node: Node) -> Result:
     """Integers become Max with zero."""
     x = node.operand(0)
-    if x.element not in (_T.INT32, _T.INT64):
+    if x.dtype not in (_T.INT32, _T.INT64):
         return None
-    return b.add("Max", x, b.scalar(0, x.element))
+    return b.add("Max", x, b.scalar(0, x.dtype))
 
 
 @detour("Pow")
 def mixed_pow(b: Writer, node: Node) -> Result:
     """Mixed types are computed in the wider one; an integer power becomes Mul."""
     x, y = node.operand(0), node.operand(1)
-    element, exponent = need_element(x), constant_of(y)
+    dtype, exponent = need_dtype(x), constant_of(y)
     number = as_float_attribute(exponent)
     if b.target >= 12:  # only bfloat16 is missing
-        wide = [b.cast(v, _T.FLOAT) if v.element == _T.BFLOAT16 else v for v in (x, y)]
-        return None if wide == [x, y] else b.cast(b.add("Pow", *wide), element)
+        wide = [b.cast(v, _T.FLOAT) if v.dtype == _T.BFLOAT16 else v for v in (x, y)]
+        return None if wide == [x, y] else b.cast(b.add("Pow", *wide), dtype)
     if kind_of(x) == "float":
-        is_narrow = number is not None or y.element in (_T.FLOAT16, _T.FLOAT)
-        carrier = _T.FLOAT if is_narrow and element != _T.DOUBLE else _T.DOUBLE
-    elif number in range(1, _MOST_FACTORS) and (y.rank == 0 or need_rank(x) >= need_rank(y)):
+        is_narrow = number is not None or y.dtype in (_T.FLOAT16, _T.FLOAT)
+        carrier = _T.FLOAT if is_narrow and dtype != _T.DOUBLE else _T.DOUBLE
+    elif number in range(1, _MAX_FACTORS) and (y.rank == 0 or need_rank(x) >= need_rank(y)):
         return _power_by_squaring(b, x, int(number or 0))
-    elif element == _T.INT32:
+    elif dtype == _T.INT32:
         carrier = _T.DOUBLE
     else:
         return None
-    return b.cast(b.add("Pow", b.cast(x, carrier), b.cast(y, carrier)), element)
+    return b.cast(b.add("Pow", b.cast(x, carrier), b.cast(y, carrier)), dtype)
 
 
 def _power_by_squaring(b: Writer, x: Value, exponent: int) -> Value:
@@ -214,7 +214,7 @@ def _power_by_squaring(b: Writer, x: Value, exponent: int) -> Value:
 def mod_28_13(b: Writer, node: Node) -> Result:
     """On floats, the remainder that has the divisor's sign is made from fmod."""
     x, y = node.operand(0), node.operand(1)
-    if node.get("fmod", 0) or kind_of(x if x.element else y) != "float":
+    if node.get("fmod", 0) or kind_of(x if x.dtype else y) != "float":
         return None
     zero, sign = b.scalar_like(0, y), b.add("Sign", y)
     rest = b.add("Mod", x, y, fmod=1)
@@ -234,7 +234,7 @@ def integer_mod(b: Writer, node: Node) -> Result:
     if node.get("fmod", 0) or kind_of(x) == "uint":
         return rest
     signs = b.add("Mul", b.cast(rest, _T.FLOAT), b.cast(y, _T.FLOAT))
-    is_opposite = b.cast(b.add("Less", signs, b.scalar(0)), x.element)
+    is_opposite = b.cast(b.add("Less", signs, b.scalar(0)), x.dtype)
     return b.add("Add", rest, b.add("Mul", is_opposite, y))
 
 
@@ -249,14 +249,14 @@ def round_half_to_even(b: Writer, node: Node) -> Result:
     # In (0, 0.5] the gap is inexact, but never under one half, and `up` is odd.
     odd_tie = b.add("And", b.add("Greater", parity, half), b.add("Not", b.add("Less", gap, half)))
     is_far = b.add("And", b.add("Greater", gap, half), b.add("Less", gap, two))
-    return b.add("Sub", up, b.cast(b.add("Or", is_far, odd_tie), x.element))
+    return b.add("Sub", up, b.cast(b.add("Or", is_far, odd_tie), x.dtype))
 
 
 @expansion("BitwiseNot")
 def bitwise_not(b: Writer, node: Node) -> Result:
     """Becomes a subtraction from all ones."""
     x = node.operand(0)
-    return b.add("Sub", b.constant(~np.zeros((), dtype_of(need_element(x)))), x)
+    return b.add("Sub", b.constant(~np.zeros((), numpy_dtype(need_dtype(x)))), x)
 
 
 @adapter("Gemm", 29)
@@ -288,5 +288,5 @@ def gemm_11_9(b: Writer, node: Node) -> None:
     if node.input(2) is None:
         x, y = node.operand(0), node.operand(1)
         columns = y.shape[0 if node.get("transB", 0) else 1] if y.shape and y.rank == 2 else None
-        b.set_inputs(x, y, b.constant(np.zeros(columns or 1, dtype_of(need_element(x, y)))))
+        b.set_inputs(x, y, b.constant(np.zeros(columns or 1, numpy_dtype(need_dtype(x, y)))))
         b.set(beta=None)

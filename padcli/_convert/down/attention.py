@@ -7,7 +7,7 @@ import math
 import numpy as np
 from onnx import TensorProto
 
-from padcli._convert.down.facts import constant_of, need_element, need_rank, size_of
+from padcli._convert.down.facts import constant_of, need_dtype, need_rank, size_of
 from padcli._convert.down.registry import Result, adapter, expansion
 from padcli._convert.down.writer import END, Writer
 from padcli._convert.refusals import CannotConvertError
@@ -45,12 +45,12 @@ def attention_24_23(b: Writer, node: Node) -> Result:
 
 def _padded_mask(b: Writer, mask: Value, total: Value) -> Value:
     missing = b.add("Sub", total, b.size(mask, -1))
-    if missing.known is not None and not missing.known.any():
+    if missing.const_value is not None and not missing.const_value.any():
         return mask
-    element = need_element(mask)
-    if element not in (_T.BOOL, _T.FLOAT16, _T.FLOAT, _T.DOUBLE, _T.BFLOAT16):
+    dtype = need_dtype(mask)
+    if dtype not in (_T.BOOL, _T.FLOAT16, _T.FLOAT, _T.DOUBLE, _T.BFLOAT16):
         raise CannotConvertError("its mask holds integers and may be short")
-    fill = None if element == _T.BOOL else b.scalar(-math.inf, element)
+    fill = None if dtype == _T.BOOL else b.scalar(-math.inf, dtype)
     return b.add("Pad", mask, b.vector(0, missing), fill, b.ints([-1]))
 
 
@@ -58,7 +58,7 @@ def _padded_mask(b: Writer, mask: Value, total: Value) -> Value:
 def attention(b: Writer, node: Node) -> Result:
     """Becomes MatMul, Softmax and masks."""
     q, k, v = (node.operand(index) for index in range(3))
-    element, is_flat = need_element(q, k), need_rank(q, k, v) == 3
+    dtype, is_flat = need_dtype(q, k), need_rank(q, k, v) == 3
     if is_flat:
         q = _split_heads(b, q, node.get("q_num_heads"))
         k, v = (_split_heads(b, x, node.get("kv_num_heads")) for x in (k, v))
@@ -74,27 +74,27 @@ def attention(b: Writer, node: Node) -> Result:
         root = b.add("Div", b.scalar(1, _T.DOUBLE), b.add("Sqrt", b.add("Sqrt", head_size)))
     else:
         root = b.scalar(math.sqrt(abs(scale)), _T.DOUBLE)
-    root = b.cast(root, element)
+    root = b.cast(root, dtype)
     keys = b.add("Transpose", _for_each_query_head(b, k, q), perm=[0, 1, 3, 2])
     signed = b.add("Neg", root) if scale is not None and scale < 0 else root
     stages = [b.add("MatMul", b.add("Mul", q, signed), b.add("Mul", keys, root))]
 
     scores = stages[0]
     if softcap := node.get("softcap", 0.0):
-        cap = b.scalar(softcap, element)
+        cap = b.scalar(softcap, dtype)
         scores = b.add("Mul", b.add("Tanh", b.add("Div", scores, cap)), cap)
     bias = _bias(b, node, q, k)
     stages += [scores, b.add("Add", scores, bias) if bias else scores]
-    precision = node.get("softmax_precision") or element
-    weights = b.cast(b.add("Softmax", b.cast(stages[2], precision), axis=3), element)
+    precision = node.get("softmax_precision") or dtype
+    weights = b.cast(b.add("Softmax", b.cast(stages[2], precision), axis=3), dtype)
     if bias is not None and _may_mask_whole_row(node, bias):
         best = b.add("ReduceMax", bias, b.ints([-1]))
-        is_masked = b.add("Equal", best, b.scalar(-math.inf, element))
-        weights = b.add("Where", is_masked, b.scalar(0, element), weights)
+        is_masked = b.add("Equal", best, b.scalar(-math.inf, dtype))
+        weights = b.add("Where", is_masked, b.scalar(0, dtype), weights)
     stages.append(weights)
 
     values = _for_each_query_head(b, v, q)
-    y = b.add("MatMul", weights, b.cast(values, element))
+    y = b.add("MatMul", weights, b.cast(values, dtype))
     if is_flat:
         y = _merge_heads(b, y)
     mode = node.get("qk_matmul_output_mode", 0)
@@ -120,28 +120,28 @@ def _for_each_query_head(b: Writer, x: Value, q: Value) -> Value:
     """Neighbouring query heads share a head of keys and values."""
     heads = b.size(q, 1)
     group = b.add("Div", heads, b.size(x, 1))
-    if group.known is not None and group.known.item() == 1:
+    if group.const_value is not None and group.const_value.item() == 1:
         return x
     return b.add("Gather", x, b.add("Div", b.positions(heads), group), axis=1)
 
 
 def _bias(b: Writer, node: Node, q: Value, k: Value) -> Value | None:
     """What is added to the scores: the mask, with minus infinity where a key is out of sight."""
-    element, total, mask = q.element or k.element, b.size(k, 2), node.input(3)
+    dtype, total, mask = q.dtype or k.dtype, b.size(k, 2), node.input(3)
     hidden = _hidden_keys(b, node, q, total)
     bias = None
     if mask is not None and node.opset >= 24:
         mask = _padded_mask(b, mask, total)
-    if mask is not None and need_element(mask) == _T.BOOL:
+    if mask is not None and need_dtype(mask) == _T.BOOL:
         hidden.append(b.add("Not", mask))
     elif mask is not None:
-        bias = b.cast(mask, element)
+        bias = b.cast(mask, dtype)
     if not hidden:
         return bias
     is_hidden = hidden[0]
     for other in hidden[1:]:
         is_hidden = b.add("Or", is_hidden, other)
-    blocked = b.add("Where", is_hidden, b.scalar(-math.inf, element), b.scalar(0, element))
+    blocked = b.add("Where", is_hidden, b.scalar(-math.inf, dtype), b.scalar(0, dtype))
     return b.add("Add", bias, blocked) if bias else blocked
 
 
@@ -187,7 +187,7 @@ def rotary_embedding(b: Writer, node: Node) -> Result:
     factors = []
     for cache in (node.operand(1), node.operand(2)):
         table = b.add("Gather", cache, ids, axis=0) if ids else cache
-        if half.known is None or size_of(table, 2) != half.known.item():
+        if half.const_value is None or size_of(table, 2) != half.const_value.item():
             table = b.slice(table, 2, 0, half)
         factors.append(b.unsqueeze(table, 2 if is_flat else 1))
     cos, sin = factors

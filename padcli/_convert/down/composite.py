@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from onnx import FunctionProto, NodeProto
 
-from padcli._convert.down.facts import counted_from_front, need_element, need_ints, need_rank
+from padcli._convert.down.facts import counted_from_front, need_dtype, need_ints, need_rank
 from padcli._convert.down.inline import rename_values
 from padcli._convert.down.registry import Result, adapter, expansion
 from padcli._convert.down.writer import Writer
@@ -37,35 +37,35 @@ def by_function_body(b: Writer, node: Node) -> Result:
 
     def rename(name: str) -> str:
         if name not in names:
-            names[name] = b.descent.graph.new_name(f"{stem}_{name}")
+            names[name] = b.descent.model.new_name(f"{stem}_{name}")
         return names[name]
 
     rename_values(body.node, rename)
-    scope = node.scope
+    graph = node.graph
     for inner in body.node:
-        inputs = [scope.lookup(name) if name else None for name in inner.input]
-        outputs = [Value(name, scope) if name else None for name in inner.output]
-        scope.values.update((value.name, value) for value in outputs if value)
+        inputs = [graph.lookup(name) if name else None for name in inner.input]
+        outputs = [Value(name, graph) if name else None for name in inner.output]
+        graph.values.update((value.name, value) for value in outputs if value)
         b.add_node(inner.op_type, inputs, outputs, **{a.name: a for a in inner.attribute})
-    return [scope.values.get(names.get(name, "")) for name in body.output]
+    return [graph.values.get(names.get(name, "")) for name in body.output]
 
 
 def _function_body(node: Node) -> FunctionProto:
-    schema: Any = node.schema  # its stubs lack the methods for function bodies
+    schema: Any = node.schema  # its stubs lack the methods for function subgraphs
     if schema is None:
         raise CannotConvertError("the installed onnx does not define it")
     for name in node.attributes:
         node.get(name)  # raises if it has no value
     if schema.has_context_dependent_function:
         for value in filter(None, node.inputs):
-            need_element(value)
+            need_dtype(value)
         call = NodeProto(
             op_type=node.op,
             input=[f"in{i}" if value else "" for i, value in enumerate(node.inputs)],
             output=[f"out{i}" if value else "" for i, value in enumerate(node.outputs)],
             attribute=node.attributes.values(),
         )
-        types = [value.type.key if value else b"" for value in node.inputs]
+        types = [value.fact.key if value else b"" for value in node.inputs]
         try:
             raw = schema.get_context_dependent_function(call.SerializeToString(), types)
         except (ValueError, RuntimeError):

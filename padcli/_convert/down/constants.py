@@ -8,8 +8,8 @@ import numpy as np
 from onnx import SparseTensorProto, TensorProto
 
 from padcli._convert.builder import Builder
-from padcli._convert.down.facts import constant_of, kind_of, need_constant, need_element
-from padcli._convert.down.ir import MOST_DENSE_ELEMENTS
+from padcli._convert.down.facts import constant_of, kind_of, need_constant, need_dtype
+from padcli._convert.down.ir import MAX_DENSE_ELEMENTS
 from padcli._convert.down.registry import Result, adapter, detour, expansion
 from padcli._convert.down.writer import Writer
 from padcli._convert.refusals import CannotConvertError
@@ -18,7 +18,7 @@ from padcli._ir import edit
 from padcli._ir.constants import read_constant, stored_tensor
 from padcli._ir.core import Node
 
-_MOST_RANGE_ELEMENTS = 1 << 20
+_MAX_RANGE_ELEMENTS = 1 << 20
 
 
 @adapter("Constant", 12)
@@ -38,19 +38,19 @@ def constant_11_9(b: Writer, node: Node) -> None:
     tensor = stored_tensor(node.output)
     if not isinstance(tensor, SparseTensorProto):
         return
-    dense = read_constant(node.output, MOST_DENSE_ELEMENTS)
+    dense = read_constant(node.output, MAX_DENSE_ELEMENTS)
     if dense is None:
         raise CannotConvertError("its sparse tensor is too large to be made dense")
-    b.set(sparse_value=None, value=from_array(dense, weights=b.descent.graph.weights))
+    b.set(sparse_value=None, value=from_array(dense, weights=b.descent.model.weights))
 
 
 @adapter("Constant", 9)
 def constant_9_1(b: Writer, node: Node) -> Result:
     """One that is not floating becomes an initializer, or a Cast of doubles."""
-    value, scope = node.output, node.scope
-    if value.element >= TensorProto.BFLOAT16 or kind_of(value) == "float":
+    value, graph = node.output, node.graph
+    if value.dtype >= TensorProto.BFLOAT16 or kind_of(value) == "float":
         return None
-    if scope.is_main and not value.is_output:
+    if graph.is_main and not value.is_output:
         tensor = TensorProto()
         tensor.CopyFrom(node.get("value"))
         edit.remove_node(node)
@@ -96,7 +96,7 @@ def cast_24(b: Writer, node: Node) -> None:
 @expansion("CastLike")
 def cast_like(b: Writer, node: Node) -> Result:
     """Becomes Cast, if the type is known."""
-    to = need_element(node.operand(1), node.output)
+    to = need_dtype(node.operand(1), node.output)
     options = {name: node.get(name) for name in node.attributes}
     return b.add("Cast", node.operand(0), to=to, **options)
 
@@ -104,7 +104,7 @@ def cast_like(b: Writer, node: Node) -> Result:
 @adapter("Range", 27)
 def range_27_11(b: Writer, node: Node) -> None:
     """`stash_type` goes; 16-bit floats are computed in float."""
-    is_short = node.output.element in (TensorProto.FLOAT16, TensorProto.BFLOAT16)
+    is_short = node.output.dtype in (TensorProto.FLOAT16, TensorProto.BFLOAT16)
     if b.take("stash_type", TensorProto.FLOAT) != TensorProto.FLOAT and is_short:
         raise CannotConvertError("its stash_type is not float")
 
@@ -118,7 +118,7 @@ def range_(b: Writer, node: Node) -> Result:
     if kind_of(node.operand(0)) == "float" or not delta.item():
         raise CannotConvertError("runtimes do not agree on the elements of this range")
     count = max(math.ceil((limit.item() - start.item()) / delta.item()), 0)
-    if count > _MOST_RANGE_ELEMENTS:
+    if count > _MAX_RANGE_ELEMENTS:
         raise CannotConvertError("it is too long to be stored as a constant")
     numbers = range(start.item(), limit.item(), delta.item())
     return b.own_constant(np.array(numbers, start.dtype))

@@ -17,9 +17,9 @@ _SWAP = [1, 0, 2]
 @adapter("If", 11)
 def if_11_1(b: Writer, node: Node) -> None:
     """Both branches must give the same shapes."""
-    if len(node.bodies) < 2:  # a branch is an attribute of its function, and not yet known
+    if len(node.subgraphs) < 2:  # a branch is an attribute of its function, and not yet known
         return
-    for one, other in zip(*(body.outputs for body in node.bodies), strict=False):
+    for one, other in zip(*(body.outputs for body in node.subgraphs), strict=False):
         if one.shape is None or other.shape is None:
             continue
         sizes = zip(one.shape, other.shape, strict=False)
@@ -33,7 +33,7 @@ def scan_11_9(b: Writer, node: Node) -> None:
     states = len(node.inputs) - node.get("num_scan_inputs")
     for name, values, added in (
         ("scan_input_axes", node.inputs[states:], 0),
-        ("scan_output_axes", node.bodies[0].outputs[states:], 1),
+        ("scan_output_axes", node.subgraphs[0].outputs[states:], 1),
     ):
         if min(axes := node.get(name, ()), default=0) < 0:
             front = [
@@ -45,15 +45,15 @@ def scan_11_9(b: Writer, node: Node) -> None:
 
 def declare_ranks_in_scan(node: Node) -> None:
     """ONNX Runtime needs the ranks of the body's results, and infers fewer from old operators."""
-    if node.opset < 9 or node.has_reference or len(node.bodies) != 1:
+    if node.opset < 9 or node.has_reference or len(node.subgraphs) != 1:
         return
-    body, states = node.bodies[0], node.inputs[: len(node.inputs) - node.get("num_scan_inputs")]
+    body, states = node.subgraphs[0], node.inputs[: len(node.inputs) - node.get("num_scan_inputs")]
     assert isinstance(body.proto, GraphProto)
     for infos, values in ((body.proto.input, body.inputs), (body.proto.output, body.outputs)):
         for info, value in zip(infos, [*states, *values[len(states) :]], strict=False):
             is_open = not info.type.tensor_type.HasField("shape")
             if is_open and value is not None and value.rank is not None:
-                info.type.CopyFrom(tensor_type(value.element, (None,) * value.rank).proto)
+                info.type.CopyFrom(tensor_type(value.dtype, (None,) * value.rank).proto)
 
 
 @adapter("Scan", 9)
@@ -66,9 +66,9 @@ def scan_9_8(b: Writer, node: Node) -> None:
 def optional_18_15(b: Writer, node: Node) -> Result:
     """On a value that is not optional, the answer is known."""
     x = node.input(0)
-    if x is not None and x.type is UNKNOWN:
+    if x is not None and x.fact is UNKNOWN:
         raise CannotConvertError("it is unknown whether its input is optional")
-    if x is not None and x.type.proto.HasField("optional_type"):
+    if x is not None and x.fact.proto.HasField("optional_type"):
         return None
     return x if node.op == "OptionalGetElement" else b.scalar(x is not None, TensorProto.BOOL)
 

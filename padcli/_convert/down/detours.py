@@ -12,14 +12,14 @@ from padcli._convert.down.registry import DETOURS, EXPANSIONS, Result, detour
 from padcli._convert.down.writer import Writer
 from padcli._ir.constants import is_constant, read_constant
 from padcli._ir.core import Node, Value
-from padcli._spec.dtypes import ELEMENT_TYPES, dtype_of, element_name
+from padcli._spec.dtypes import DATA_TYPES, dtype_name, numpy_dtype
 
 _T = TensorProto
 _INT32, _INT64, _FLOAT, _DOUBLE = _T.INT32, _T.INT64, _T.FLOAT, _T.DOUBLE
 _FLOAT8 = (17, 18, 19, 20)
 _SHORT_FLOATS = (_T.FLOAT16, _T.BFLOAT16)
 _SHORT_INTS = (_T.INT8, _T.UINT8, _T.INT16, _T.UINT16)
-_MOST_TRIAL_ELEMENTS = 1 << 16
+_MAX_TRIAL_ELEMENTS = 1 << 16
 
 # Types that hold every value of another, the most common first.
 _CARRIERS: dict[int, tuple[int, ...]] = {
@@ -53,7 +53,7 @@ _FIRST_OPSET_WITH_KERNEL: dict[tuple[str, int], int] = {
 
 def lacks_kernel(node: Node, target: int) -> bool:
     data = node.input(0)
-    return data is not None and target < _FIRST_OPSET_WITH_KERNEL.get((node.op, data.element), 0)
+    return data is not None and target < _FIRST_OPSET_WITH_KERNEL.get((node.op, data.dtype), 0)
 
 
 def go_round_type(b: Writer, node: Node) -> Result:
@@ -72,16 +72,16 @@ def through_carriers(b: Writer, node: Node) -> list[Value | None] | None:
     groups: dict[str, list[Value]] = {}
     allowed: dict[str, frozenset[str]] = {}
     for value, slot in legality.slots_of(node, form):
-        if value.element:
+        if value.dtype:
             groups.setdefault(slot.group, []).append(value)
             allowed[slot.group] = slot.types
     carriers: dict[str, int] = {}
     for group, values in groups.items():
-        elements = list(dict.fromkeys(value.element for value in values))
-        is_legal = len(elements) == 1 and _is_among(elements[0], allowed[group])
+        dtypes = list(dict.fromkeys(value.dtype for value in values))
+        is_legal = len(dtypes) == 1 and _is_among(dtypes[0], allowed[group])
         if is_legal and not (lacks_kernel(node, b.target) and node.inputs[0] in values):
             continue
-        carriers[group] = _carrier(node.op, elements, allowed[group])
+        carriers[group] = _carrier(node.op, dtypes, allowed[group])
     if not carriers or not all(carriers.values()):
         return None
     inputs = []
@@ -90,61 +90,61 @@ def through_carriers(b: Writer, node: Node) -> list[Value | None] | None:
         inputs.append(b.cast(given, carrier) if given and carrier else given)
     results = b.again(*inputs)
     return [
-        _narrowed(b, new, old.element) if old and new else None
+        _narrowed(b, new, old.dtype) if old and new else None
         for old, new in zip(node.outputs, results, strict=False)
     ]
 
 
-def _is_among(element: int, types: frozenset[str]) -> bool:
-    return f"tensor({element_name(element)})" in types
+def _is_among(dtype: int, types: frozenset[str]) -> bool:
+    return f"tensor({dtype_name(dtype)})" in types
 
 
-def _carrier(op: str, elements: list[int], allowed: frozenset[str]) -> int:
+def _carrier(op: str, dtypes: list[int], allowed: frozenset[str]) -> int:
     """A type that the operator takes and that computes what each of `elements` would; else 0."""
     if op in _FIXED:
         return 0
     if op not in _KEEP_VALUES:
-        if op in _WRAP and len(elements) == 1 and elements[0] in _SHORT_INTS:
+        if op in _WRAP and len(dtypes) == 1 and dtypes[0] in _SHORT_INTS:
             return _INT32
-        if not all(element in (*_SHORT_FLOATS, _FLOAT, _DOUBLE) for element in elements):
+        if not all(dtype in (*_SHORT_FLOATS, _FLOAT, _DOUBLE) for dtype in dtypes):
             return 0
-        widest = _DOUBLE if _DOUBLE in elements else _FLOAT
-        return widest if _is_among(widest, allowed) and elements != [widest] else 0
-    wider = _CARRIERS.get(elements[0], ()) if len(elements) == 1 else ()
+        widest = _DOUBLE if _DOUBLE in dtypes else _FLOAT
+        return widest if _is_among(widest, allowed) and dtypes != [widest] else 0
+    wider = _CARRIERS.get(dtypes[0], ()) if len(dtypes) == 1 else ()
     return next((carrier for carrier in wider if _is_among(carrier, allowed)), 0)
 
 
-def _narrowed(b: Writer, value: Value, element: int) -> Value:
-    if not element or value.element == element:
+def _narrowed(b: Writer, value: Value, dtype: int) -> Value:
+    if not dtype or value.dtype == dtype:
         return value
-    if element not in _FLOAT8:
-        return b.add("Cast", value, to=element)
+    if dtype not in _FLOAT8:
+        return b.add("Cast", value, to=dtype)
     b.opset = max(b.opset, 19)
-    return b.add("Cast", value, to=element, saturate=0)  # or an infinity would become finite
+    return b.add("Cast", value, to=dtype, saturate=0)  # or an infinity would become finite
 
 
-def widened_constant(b: Writer, value: Value, element: int) -> Value | None:
+def widened_constant(b: Writer, value: Value, dtype: int) -> Value | None:
     """A constant of a type that the target lacks, stored in a type that holds its values."""
     if not is_constant(value):
         return None
     shape = tuple(size or 0 for size in value.shape or ())
-    if b.descent.is_trial and math.prod(shape) > _MOST_TRIAL_ELEMENTS:
-        stand_in = b.own_constant(np.zeros(1, dtype_of(element)))
+    if b.descent.is_trial and math.prod(shape) > _MAX_TRIAL_ELEMENTS:
+        stand_in = b.own_constant(np.zeros(1, numpy_dtype(dtype)))
         return b.add("Expand", stand_in, b.ints(shape))
     array = read_constant(value)
     assert array is not None
-    if ELEMENT_TYPES[value.element].kind == "float":
+    if DATA_TYPES[value.dtype].kind == "float":
         array = array.astype(np.float32)
-    return b.constant(array.astype(dtype_of(element)))
+    return b.constant(array.astype(numpy_dtype(dtype)))
 
 
 @detour("Cast")
 def cast_of_newer_constant(b: Writer, node: Node) -> Result:
     """A constant of a newer type is stored in a wider one."""
     x, to = node.operand(0), node.get("to")
-    if x.element < _T.BFLOAT16 or x.element not in ELEMENT_TYPES or to == _T.STRING:
+    if x.dtype < _T.BFLOAT16 or x.dtype not in DATA_TYPES or to == _T.STRING:
         return None
-    carrier = _FLOAT if ELEMENT_TYPES[x.element].kind == "float" else _T.INT8
+    carrier = _FLOAT if DATA_TYPES[x.dtype].kind == "float" else _T.INT8
     wide = widened_constant(b, x, carrier)
     return wide and (wide if to == carrier else b.once_again(wide))
 
@@ -153,6 +153,6 @@ def cast_of_newer_constant(b: Writer, node: Node) -> Result:
 def indices_as_int64(b: Writer, node: Node) -> Result:
     """Indices in int32 are cast to int64."""
     data, indices, *rest = node.inputs
-    if indices is None or indices.element != _INT32:
+    if indices is None or indices.dtype != _INT32:
         return None
     return b.again(data, b.cast(indices, _INT64), *rest)

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import Counter
 from typing import NamedTuple
 
-from padcli._analysis.infer import infer_scope
+from padcli._analysis.infer import infer_graph
 from padcli._convert import table
 from padcli._convert.down import ADAPTERS, EXPANSIONS, PLAIN_STEPS, legality
 from padcli._convert.down.control import declare_ranks_in_scan
@@ -22,10 +22,10 @@ from padcli._convert.refusals import CannotConvertError
 from padcli._convert.specialise import type_and_specialise
 from padcli._ir import edit
 from padcli._ir.attributes import UnboundAttributeError
-from padcli._ir.core import Graph, Node, Scope, Value
-from padcli._ir.fact import UNKNOWN, ValueType
+from padcli._ir.core import Graph, Model, Node, Value
+from padcli._ir.fact import UNKNOWN, Fact
 
-_MOST_NESTING = 24  # rewrites of rewrites; far more than any valid node needs
+_MAX_NESTING = 24  # rewrites of rewrites; far more than any valid node needs
 
 
 class Blocker(NamedTuple):
@@ -34,7 +34,7 @@ class Blocker(NamedTuple):
     reason: str
     hint: str | None
     floor: int  # no lower target can work
-    root: Scope
+    root: Graph
 
 
 class _BlockedError(Exception):
@@ -44,17 +44,17 @@ class _BlockedError(Exception):
 
 
 class Pass:
-    def __init__(self, graph: Graph, target: int, deduce: Deduce, *, is_trial: bool) -> None:
-        self.graph = graph
+    def __init__(self, model: Model, target: int, deduce: Deduce, *, is_trial: bool) -> None:
+        self.model = model
         self.target = target
-        self.descent = Descent(graph, target, deduce, is_trial=is_trial)
+        self.descent = Descent(model, target, deduce, is_trial=is_trial)
         self.blockers: list[Blocker] = []
         self.rewrites: Counter[str] = Counter()
         self.unproven: list[tuple[str, str]] = []  # operators and labels
         self._source, self._may_hide_type = target, False  # of the model's node now being lowered
-        type_and_specialise(graph, self._changes, constants=True, infer=self._infer)
-        self._unused_before = {value for root in graph.roots for value in _unused_values(root)}
-        for root in graph.roots:
+        type_and_specialise(model, self._changes, constants=True, infer=self._infer)
+        self._unused_before = {value for root in model.roots for value in _unused_values(root)}
+        for root in model.roots:
             self._lower_scope(root)
             self._sweep(root)
         self.blockers.reverse()
@@ -67,53 +67,53 @@ class Pass:
     def _has_illegal_axis(self, node: Node) -> bool:
         return self.target < 11 and legality.has_negative_axis(node)
 
-    def _infer(self, root: Scope) -> None:
+    def _infer(self, root: Graph) -> None:
         """Deduced constants, together with the element types that only declarations give."""
-        declared: dict[Value, ValueType] = {}
+        declared: dict[Value, Fact] = {}
         if root.in_function or not all(node.standard_op for node in root.all_nodes()):
             infer_with_elements(root)
-            declared = {v: v.type for node in root.all_nodes() for v in node.outputs if v}
+            declared = {v: v.fact for node in root.all_nodes() for v in node.outputs if v}
 
         def then(node: Node) -> None:
             for value in filter(None, node.outputs if declared else ()):
-                if value.type is UNKNOWN or (value.rank is None and declared[value].shape):
-                    value.type = declared[value]
+                if value.fact is UNKNOWN or (value.rank is None and declared[value].shape):
+                    value.fact = declared[value]
             self.descent.deduce(node)
 
-        infer_scope(root, then)
+        infer_graph(root, then)
 
     def _is_dead(self, node: Node) -> bool:
         needed = any(v and (v.is_used or v in self._unused_before) for v in node.outputs)
         return not needed and any(node.outputs) and (not node.domain or node.callee is not None)
 
-    def _lower_scope(self, scope: Scope) -> None:
-        for node in reversed(list(scope.nodes())):
+    def _lower_scope(self, graph: Graph) -> None:
+        for node in reversed(list(graph.nodes())):
             if self._is_dead(node):
                 edit.remove_node(node)
                 continue
             if node.standard_op:
                 self._lower_or_block(node)
-            for body in node.bodies if node.is_alive else ():
-                self._lower_scope(body)
+            for subgraph in node.subgraphs if node.is_alive else ():
+                self._lower_scope(subgraph)
 
-    def _sweep(self, scope: Scope) -> None:
-        for node in reversed(list(scope.nodes())):
+    def _sweep(self, graph: Graph) -> None:
+        for node in reversed(list(graph.nodes())):
             if self._is_dead(node):
                 edit.remove_node(node)
-            for body in node.bodies if node.is_alive else ():
-                self._sweep(body)
+            for subgraph in node.subgraphs if node.is_alive else ():
+                self._sweep(subgraph)
             if node.is_alive and node.standard_op == "Scan":
                 declare_ranks_in_scan(node)
-        for value in scope.values.values():
+        for value in graph.values.values():
             is_needed = value.is_used or value.is_input or value in self._unused_before
             if value.initializer is not None and not is_needed:
                 edit.remove_initializer(value)
 
     def _lower_or_block(self, node: Node) -> None:
-        op, source, scope = node.op, node.opset, node.scope
+        op, source, graph = node.op, node.opset, node.graph
         if table.version_at(op, source) is None:
             reason = f"ONNX has no such operator at opset {source}"
-            self.blockers.append(Blocker(op, node.label, reason, None, source, scope.root))
+            self.blockers.append(Blocker(op, node.label, reason, None, source, graph.root))
         elif self._changes(node):
             label, outputs = node.label, list(filter(None, node.outputs))
             self._source, self._may_hide_type = source, False
@@ -124,7 +124,7 @@ class Pass:
                 if not done:
                     part = error.part
                     reason = f"its rewrite needs {part}: {error.reason}" if part else error.reason
-                    blocker = Blocker(op, label, reason, error.hint, error.floor, scope.root)
+                    blocker = Blocker(op, label, reason, error.hint, error.floor, graph.root)
                     self.blockers.append(blocker)
             self.rewrites.update(done)
             if self._may_hide_type:
@@ -132,13 +132,13 @@ class Pass:
 
     def _as_constants(self, node: Node, outputs: list[Value]) -> list[str]:
         """The last resort, for a node whose results are known already."""
-        if node.op == "Constant" or any(value.known is None for value in outputs):
+        if node.op == "Constant" or any(value.const_value is None for value in outputs):
             return []
         for value in outputs:
-            if value.producer is None or value.known is None:
+            if value.producer is None or value.const_value is None:
                 continue  # it is an initializer by now
             b = Writer(self.descent, value.producer, self.target)
-            result = b.own_constant(value.known)
+            result = b.own_constant(value.const_value)
             if len(b.node.outputs) == 1:
                 b.replace([result])
             else:
@@ -157,7 +157,7 @@ class Pass:
         if node.opset < target:
             reason = f"its function imports opset {node.opset}, which is below the target"
             raise _BlockedError(reason, None, target + 1)
-        if depth > _MOST_NESTING:
+        if depth > _MAX_NESTING:
             raise _BlockedError("its rewrites do not come to an end", None, target + 1)
         op, first = node.op, table.VERSIONS[node.op][0]
         expansion = EXPANSIONS.get(op) if target < first else None
@@ -246,17 +246,17 @@ class Pass:
             raise _BlockedError(
                 error.reason, error.hint, self.target + 1, None if part == origin else part
             ) from None
-        for body in node.bodies if node.is_alive else ():
-            for inner in reversed(list(body.nodes())):
+        for subgraph in node.subgraphs if node.is_alive else ():
+            for inner in reversed(list(subgraph.nodes())):
                 self._lower_added(inner, origin, depth)
 
 
-def _unused_values(scope: Scope) -> list[Value]:
+def _unused_values(graph: Graph) -> list[Value]:
     """What was dead before the conversion is not ours to remove."""
-    found = [v for v in scope.values.values() if v.initializer is not None and not v.is_used]
-    for node in scope.nodes():
+    found = [v for v in graph.values.values() if v.initializer is not None and not v.is_used]
+    for node in graph.nodes():
         if not any(value and value.is_used for value in node.outputs):
             found.extend(filter(None, node.outputs))
-        for body in node.bodies:
-            found.extend(_unused_values(body))
+        for subgraph in node.subgraphs:
+            found.extend(_unused_values(subgraph))
     return found

@@ -9,16 +9,16 @@ import numpy as np
 from padcli._convert.refusals import CannotConvertError
 from padcli._ir.constants import read_constant
 from padcli._ir.core import Node, Value
-from padcli._spec.dtypes import ELEMENT_TYPES, Array
+from padcli._spec.dtypes import DATA_TYPES, Array
 
-MOST_ELEMENTS = 1 << 16
+MAX_ELEMENTS = 1 << 16
 PIN_HINT = "fix the sizes with --dim NAME=N or --input-shape"
-_MOST_VISITS = 64
+_MAX_VISITS = 64
 
 
 def constant_of(value: Value | None) -> Array | None:
-    array = read_constant(value, MOST_ELEMENTS)
-    if array is None and value is not None and value.shape == (0,) and value.element:
+    array = read_constant(value, MAX_ELEMENTS)
+    if array is None and value is not None and value.shape == (0,) and value.dtype:
         return np.zeros(0, np.int64)
     return array
 
@@ -43,14 +43,14 @@ def need_ints(value: Value, what: str) -> list[int]:
 def _follows_from_shapes(value: Value) -> bool:
     """Whether fixed sizes could make it constant. A short search, since it only picks a hint."""
     pending, reads_shape = [value], False
-    for _ in range(_MOST_VISITS):
+    for _ in range(_MAX_VISITS):
         if not pending:
             break
         current = pending.pop()
         producer = current.producer
         if current.is_input:
             return False
-        if producer is None or current.known is not None:
+        if producer is None or current.const_value is not None:
             continue
         if producer.op in ("Shape", "Size"):
             reads_shape = True
@@ -69,18 +69,18 @@ def need_rank(*values: Value | None) -> int:
     )
 
 
-def need_element(*values: Value | None) -> int:
+def need_dtype(*values: Value | None) -> int:
     """Of values that share one."""
     for value in values:
-        if value is not None and value.element in ELEMENT_TYPES:
-            return value.element
+        if value is not None and value.dtype in DATA_TYPES:
+            return value.dtype
     raise CannotConvertError(
         "the element type of its data is unknown", "declare the type in value_info"
     )
 
 
 def kind_of(value: Value) -> str:
-    return ELEMENT_TYPES[need_element(value)].kind
+    return DATA_TYPES[need_dtype(value)].kind
 
 
 def size_of(value: Value, axis: int) -> int | None:
@@ -112,8 +112,8 @@ def entries_of(vector: Value) -> list[Any] | None:
     `deduce` leaves a partly known vector in the `entries` of the value's type.
     """
     array = constant_of(vector)
-    if array is None and getattr(vector.type, "value", None) is vector:
-        array = getattr(vector.type, "entries", None)
+    if array is None and getattr(vector.fact, "value", None) is vector:
+        array = getattr(vector.fact, "entries", None)
     return None if array is None or array.ndim != 1 else list(array.tolist())
 
 
@@ -126,10 +126,10 @@ def is_size_of(entry: Any, data: Value, axis: int) -> bool:
     origin, origin_axis = entry.origins[0]
     if origin is data and origin_axis == axis:
         return True
-    dims, other = data.type.dims or (), origin.type.dims or ()
+    dims, other = data.fact.dims or (), origin.fact.dims or ()
     label = dims[axis] if axis < len(dims) else None
     if not isinstance(label, str) or origin_axis >= len(other) or other[origin_axis] != label:
         return False
     # A name counts only if one input axis bears it: nothing makes a caller keep two axes equal.
-    inputs = data.scope.graph.main.inputs
-    return sum((value.type.dims or ()).count(label) for value in inputs) == 1
+    inputs = data.graph.model.main.inputs
+    return sum((value.fact.dims or ()).count(label) for value in inputs) == 1

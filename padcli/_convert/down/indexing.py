@@ -7,7 +7,7 @@ from onnx import TensorProto
 from padcli._convert.down.facts import (
     constant_of,
     counted_from_front,
-    need_element,
+    need_dtype,
     need_rank,
     size_of,
 )
@@ -28,11 +28,11 @@ _ONLY_MOVE = (
     "Transpose",
     "Unsqueeze",
 )
-_MOST_VISITS = 16
+_MAX_VISITS = 16
 
 
 def _is_never_negative(value: Value) -> bool:
-    for _ in range(_MOST_VISITS):
+    for _ in range(_MAX_VISITS):
         if (array := constant_of(value)) is not None:
             return bool(array.min(initial=0) >= 0)
         producer = value.producer
@@ -46,9 +46,9 @@ def _is_never_negative(value: Value) -> bool:
 
 def _from_front(b: Writer, indices: Value, size: Value) -> Value:
     """Add the size to negative indices. Old runtimes compare floats only, and the sign survives."""
-    element = need_element(indices)
+    dtype = need_dtype(indices)
     is_negative = b.add("Less", b.cast(indices, _T.FLOAT), b.scalar(0))
-    shift = b.add("Mul", b.cast(is_negative, element), b.cast(b.reshape(size), element))
+    shift = b.add("Mul", b.cast(is_negative, dtype), b.cast(b.reshape(size), dtype))
     return b.add("Add", indices, shift)
 
 
@@ -70,12 +70,12 @@ def one_hot_11_9(b: Writer, node: Node) -> None:
         b.set(axis=counted_from_front(axis, need_rank(indices) + 1))
     if _is_never_negative(indices):
         return
-    element, count = need_element(indices), b.reshape(b.cast(depth, _T.INT64))
+    dtype, count = need_dtype(indices), b.reshape(b.cast(depth, _T.INT64))
     front = _from_front(b, b.cast(indices, _T.INT64), count)
     # What is still negative is out of range, and must not be counted from the back again.
     inside = b.add("Where", b.add("Less", b.cast(front, _T.FLOAT), b.scalar(0)), count, front)
-    if element in (_T.INT32, _T.FLOAT):  # runtimes have kernels for few sets of types
-        inside = b.cast(inside, element)
+    if dtype in (_T.INT32, _T.FLOAT):  # runtimes have kernels for few sets of types
+        inside = b.cast(inside, dtype)
     b.set_inputs(inside, depth, node.operand(2))
 
 
@@ -143,12 +143,12 @@ def trilu(b: Writer, node: Node) -> Result:
     diagonal = b.add("Sub", b.positions(b.size(x, -1)), _along(b, b.size(x, -2), 0, 2))
     test = "Less" if node.get("upper", 1) else "Greater"
     is_cut = b.add(test, diagonal, b.reshape(k) if k else b.ints(0))
-    element = need_element(x)
-    if element == _T.BOOL:
+    dtype = need_dtype(x)
+    if dtype == _T.BOOL:
         return b.add("And", b.add("Not", is_cut), x)
-    if element == _T.STRING:
+    if dtype == _T.STRING:
         raise CannotConvertError("it holds strings, which have no zero")
     # ONNX Runtime has no Where for some integers, and keeps a negative zero only in the last slot.
-    if element in (_T.INT16, _T.UINT16, _T.UINT64):
-        return b.add("Mul", x, b.cast(b.add("Not", is_cut), element))
-    return b.add("Where", is_cut, b.scalar(0, element), x)
+    if dtype in (_T.INT16, _T.UINT16, _T.UINT64):
+        return b.add("Mul", x, b.cast(b.add("Not", is_cut), dtype))
+    return b.add("Where", is_cut, b.scalar(0, dtype), x)

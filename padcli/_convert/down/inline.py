@@ -7,19 +7,19 @@ from collections.abc import Callable, Iterable, Iterator
 from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto
 
 from padcli._convert.table import version_at
-from padcli._io.proto_walk import bodies_of, model_nodes, nodes_in
+from padcli._io.proto_walk import model_nodes, nodes_in, subgraphs_of
 from padcli._io.utf8 import set_text, text
-from padcli._ir.core import FunctionId, Graph
+from padcli._ir.core import FunctionId, Model
 from padcli._ir.from_proto import called_function, function_id
 from padcli._ir.functions import bound_copy, reachable_roots
 
 Rename = Callable[[str], str]
 
 
-def why_not_inlined(graph: Graph) -> str | None:
+def why_not_inlined(model: Model) -> str | None:
     """An inlined node is read with the model's imports, so they must mean the same to it."""
-    imports, reachable = dict(graph.main.opsets), reachable_roots(graph)
-    for key, function in graph.functions.items():
+    imports, reachable = dict(model.main.opsets), reachable_roots(model)
+    for key, function in model.functions.items():
         for node in function.all_nodes() if function in reachable else ():
             opset = imports.setdefault(node.domain, node.opset)
             if node.callee or opset == node.opset:
@@ -30,26 +30,26 @@ def why_not_inlined(graph: Graph) -> str | None:
     return None
 
 
-def inline_functions(graph: Graph) -> int:
+def inline_functions(model: Model) -> int:
     """Returns the number of calls. The index is spent afterwards."""
-    model, imported = graph.proto, set(graph.main.opsets)
-    reachable = reachable_roots(graph)
-    for function in graph.functions.values():
+    proto, imported = model.proto, set(model.main.opsets)
+    reachable = reachable_roots(model)
+    for function in model.functions.values():
         for node in function.all_nodes() if function in reachable else ():
             if node.domain not in imported and not node.callee:
                 imported.add(node.domain)
-                set_text(model.opset_import.add(version=node.opset), "domain", [node.domain])
-    inliner = _Inliner(graph)
-    inliner.inline_in(model.graph)
-    del model.functions[:]
+                set_text(proto.opset_import.add(version=node.opset), "domain", [node.domain])
+    inliner = _Inliner(model)
+    inliner.inline_in(proto.graph)
+    del proto.functions[:]
     return inliner.calls
 
 
 class _Inliner:
-    def __init__(self, graph: Graph) -> None:
-        self.graph = graph
-        self.functions = {function_id(function): function for function in graph.proto.functions}
-        self.node_names = {text(node.name) for node in model_nodes(graph.proto)}
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.functions = {function_id(function): function for function in model.proto.functions}
+        self.node_names = {text(node.name) for node in model_nodes(model.proto)}
         self.calls = 0
 
     def inline_in(self, owner: GraphProto) -> None:
@@ -64,7 +64,7 @@ class _Inliner:
                 yield from self._flattened(self._body_for(node, function, owner), owner)
                 continue
             for attribute in node.attribute:
-                for body in bodies_of(attribute):
+                for body in subgraphs_of(attribute):
                     self.inline_in(body)
             yield node
 
@@ -82,12 +82,12 @@ class _Inliner:
 
         def rename(name: str) -> str:
             if name and name not in names:
-                names[name] = self.graph.new_name(f"{stem}/{name}")
+                names[name] = self.model.new_name(f"{stem}/{name}")
             return names.get(name, "")
 
         rename_values(renamed.node, rename)
         for default in renamed.attribute_proto:
-            for graph in bodies_of(default):
+            for graph in subgraphs_of(default):
                 rename_graph(graph, rename)
         body = bound_copy(renamed, given)
         for info in body.value_info:  # only element types hold for every call
@@ -146,7 +146,7 @@ def rename_values(nodes: Iterable[NodeProto], rename: Rename) -> None:
         set_text(node, "input", [rename(text(name)) for name in node.input])
         set_text(node, "output", [rename(text(name)) for name in node.output])
         for attribute in node.attribute:
-            for body in bodies_of(attribute):
+            for body in subgraphs_of(attribute):
                 rename_graph(body, rename)
 
 
@@ -159,21 +159,21 @@ def rename_graph(graph: GraphProto, rename: Rename) -> None:
     rename_values(graph.node, rename)
 
 
-def remove_uncalled_functions(graph: Graph) -> list[str]:
+def remove_uncalled_functions(model: Model) -> list[str]:
     """Returns their names. The index is spent afterwards."""
-    reachable, functions = reachable_roots(graph), graph.proto.functions
-    uncalled = {key: None for key, scope in graph.functions.items() if scope not in reachable}
+    reachable, functions = reachable_roots(model), model.proto.functions
+    uncalled = {key: None for key, graph in model.functions.items() if graph not in reachable}
     for index in reversed(range(len(functions))):
         if function_id(functions[index]) in uncalled:
             del functions[index]
     return [name for _, name, _ in uncalled]
 
 
-def remove_overloads(model: ModelProto) -> None:
+def remove_overloads(proto: ModelProto) -> None:
     """Overloads arrive with IR version 10, so each gets a name of its own."""
-    taken = {function_id(function)[:2] for function in model.functions}
+    taken = {function_id(function)[:2] for function in proto.functions}
     names: dict[FunctionId, str] = {}
-    for function in model.functions:
+    for function in proto.functions:
         key = domain, stem, overload = function_id(function)
         if overload:
             name = f"{stem}_{overload}"
@@ -183,22 +183,22 @@ def remove_overloads(model: ModelProto) -> None:
             names[key] = name
             set_text(function, "name", [name])
             function.ClearField("overload")
-    for node in model_nodes(model) if names else ():
+    for node in model_nodes(proto) if names else ():
         if new_name := names.get(called_function(node)):
             set_text(node, "op_type", [new_name])
             node.ClearField("overload")
 
 
-def pass_defaults_explicitly(model: ModelProto) -> bool:
+def pass_defaults_explicitly(proto: ModelProto) -> bool:
     """Attribute defaults arrive with IR version 9, so each call spells them out instead.
 
     False, with no change, if a call forwards an attribute that may be absent, or a default is a
     graph: those need inlining.
     """
-    functions = {function_id(f): f for f in model.functions if f.attribute_proto}
-    calls = [node for node in model_nodes(model) if called_function(node) in functions]
+    functions = {function_id(f): f for f in proto.functions if f.attribute_proto}
+    calls = [node for node in model_nodes(proto) if called_function(node) in functions]
     if any(attribute.ref_attr_name for call in calls for attribute in call.attribute) or any(
-        bodies_of(default) for f in functions.values() for default in f.attribute_proto
+        subgraphs_of(default) for f in functions.values() for default in f.attribute_proto
     ):
         return False
     for call in calls:

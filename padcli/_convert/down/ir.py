@@ -9,25 +9,25 @@ from typing import NamedTuple
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, TypeProto
 
 from padcli._convert.table import ML_VERSIONS, least_ir_version
-from padcli._io.proto_walk import bodies_of, model_nodes, model_tensors, nodes_in
+from padcli._io.proto_walk import model_nodes, model_tensors, nodes_in, subgraphs_of
 from padcli._io.tensors import from_array, sparse_to_array
 from padcli._io.utf8 import is_default_domain, set_text, text
 from padcli._io.weights import Weights
 from padcli._ir.fact import tensor_type
 from padcli._ir.from_proto import called_function, function_id, imported_opsets
-from padcli._spec.dtypes import ELEMENT_TYPES, element_name
+from padcli._spec.dtypes import DATA_TYPES, dtype_name
 
 LOWEST_IR = 3
 FIRST_IR_WITH_SPARSE = 6
 FIRST_IR_WITH_FUNCTIONS = 8
 FIRST_IR_WITH_DEFAULTS = 9
 FIRST_IR_WITH_OVERLOADS = 10
-MOST_DENSE_ELEMENTS = 1 << 24
+MAX_DENSE_ELEMENTS = 1 << 24
 
 _ML = "ai.onnx.ml"
 _IR_OF_ML_OPSET = {1: 3, 2: 6, 3: 8, 4: 9, 5: 10}
 _IR_OF_DOMAIN = {"ai.onnx.training": 7, "ai.onnx.preview.training": 7}
-_IR_OF_ELEMENT = {
+_IR_OF_DTYPE = {
     **dict.fromkeys(range(16), 3),
     **{16: 4, 17: 9, 18: 9, 19: 9, 20: 9, 21: 10, 22: 10, 23: 11, 24: 12},
     **{25: 13, 26: 13, 27: 14, 28: 14},
@@ -78,15 +78,15 @@ def _function_needs(model: ModelProto) -> Iterator[Need]:
 
 
 def _type_needs(model: ModelProto) -> Iterator[Need]:
-    elements = {tensor.data_type: None for tensor, _ in model_tensors(model)}
+    dtypes = {tensor.data_type: None for tensor, _ in model_tensors(model)}
     types = [i.type for g in _graphs(model) for i in (*g.input, *g.output, *g.value_info)]
     types += [info.type for function in model.functions for info in function.value_info]
     for node in model_nodes(model):
         for attribute in node.attribute:
             kind = attribute.type
             if kind == AttributeProto.INT:
-                if attribute.name in _TYPE_ATTRIBUTES and attribute.i in ELEMENT_TYPES:
-                    elements[attribute.i] = None
+                if attribute.name in _TYPE_ATTRIBUTES and attribute.i in DATA_TYPES:
+                    dtypes[attribute.i] = None
             elif kind in (AttributeProto.SPARSE_TENSOR, AttributeProto.SPARSE_TENSORS):
                 yield Need(FIRST_IR_WITH_SPARSE, "a sparse tensor in an attribute")
             elif kind in (AttributeProto.TYPE_PROTO, AttributeProto.TYPE_PROTOS):
@@ -97,10 +97,10 @@ def _type_needs(model: ModelProto) -> Iterator[Need]:
             if holder in ("optional_type", "sparse_tensor_type"):
                 yield Need(8, f"the {holder.replace('_', ' ')}")
             proto = _held(proto, holder)
-        elements[proto.tensor_type.elem_type] = None
-    for element in elements:
-        version = _IR_OF_ELEMENT.get(element, model.ir_version)
-        yield Need(version, f"the element type {element_name(element)}")
+        dtypes[proto.tensor_type.elem_type] = None
+    for dtype in dtypes:
+        version = _IR_OF_DTYPE.get(dtype, model.ir_version)
+        yield Need(version, f"the element type {dtype_name(dtype)}")
 
 
 def _held(proto: TypeProto, holder: str) -> TypeProto:
@@ -114,7 +114,10 @@ def _held(proto: TypeProto, holder: str) -> TypeProto:
 
 def _graphs(model: ModelProto) -> list[GraphProto]:
     attributes = (attribute for node in model_nodes(model) for attribute in node.attribute)
-    return [model.graph, *(body for attribute in attributes for body in bodies_of(attribute))]
+    return [
+        model.graph,
+        *(subgraph for attribute in attributes for subgraph in subgraphs_of(attribute)),
+    ]
 
 
 def drop_unused_imports(model: ModelProto) -> list[str]:
@@ -162,8 +165,8 @@ def make_initializers_dense(model: ModelProto, weights: Weights) -> int:
     for graph in _graphs(model):
         for index in reversed(range(len(graph.sparse_initializer))):
             sparse = graph.sparse_initializer[index]
-            is_readable = sparse.values.data_type in ELEMENT_TYPES
-            if is_readable and math.prod(sparse.dims) <= MOST_DENSE_ELEMENTS:
+            is_readable = sparse.values.data_type in DATA_TYPES
+            if is_readable and math.prod(sparse.dims) <= MAX_DENSE_ELEMENTS:
                 dense = sparse_to_array(sparse, weights)
                 graph.initializer.append(from_array(dense, text(sparse.values.name), weights))
                 del graph.sparse_initializer[index]

@@ -125,11 +125,11 @@ def slice_11_10(b: Writer, node: Node) -> None:
         return
     known = constant_of(axes)
     if known is None:
-        rank = b.cast(b.add("Shape", b.add("Shape", x)), axes.element or TensorProto.INT64)
+        rank = b.cast(b.add("Shape", b.add("Shape", x)), axes.dtype or TensorProto.INT64)
         front = b.add("Mod", axes, rank)
     elif known.min(initial=0) < 0:
         listed = [counted_from_front(axis, need_rank(x)) for axis in known.reshape(-1).tolist()]
-        front = b.cast(b.ints(listed), axes.element)
+        front = b.cast(b.ints(listed), axes.dtype)
     else:
         return
     b.set_inputs(*node.inputs[:3], front, node.input(4))
@@ -179,9 +179,9 @@ def depth_to_space_11_1(b: Writer, node: Node) -> Result:
 def depth_to_space_in_float(b: Writer, node: Node) -> Result:
     """Bytes go through float, the type that runtimes have a kernel for."""
     x = node.operand(0)
-    if x.element not in (TensorProto.INT8, TensorProto.UINT8):
+    if x.dtype not in (TensorProto.INT8, TensorProto.UINT8):
         return None
-    return b.cast(b.once_again(b.cast(x, TensorProto.FLOAT)), x.element)
+    return b.cast(b.once_again(b.cast(x, TensorProto.FLOAT)), x.dtype)
 
 
 @adapter("SpaceToDepth", 28)

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from onnx import TypeProto, defs
 
 from padcli._ir.core import Node, Value
-from padcli._ir.fact import UNKNOWN, ValueType
-from padcli._spec.dtypes import element_name
+from padcli._ir.fact import UNKNOWN, Fact
+from padcli._spec.dtypes import dtype_name
 from padcli._spec.schemas import schema_at
 
 # Values of string attributes, each with the opsets that have it.
@@ -108,9 +108,9 @@ def slots_of(node: Node, form: Form) -> Iterator[tuple[Value, Slot]]:
 def type_problem(node: Node, form: Form, target: int) -> str | None:
     groups: dict[str, str] = {}
     for value, slot in slots_of(node, form):
-        if value.type is UNKNOWN:
+        if value.fact is UNKNOWN:
             continue
-        name = type_string(value.type)
+        name = type_string(value.fact)
         if name not in slot.types and not name.startswith(("map", "seq(map")):
             return f"it does not take {_plain(name)} at opset {target}"
         if slot.group and groups.setdefault(slot.group, name) != name:
@@ -122,12 +122,12 @@ def type_problem(node: Node, form: Form, target: int) -> str | None:
 def may_hide_newer_type(node: Node, form: Form, source: int) -> bool:
     """Whether a value of unknown type sits where the source's version took more types."""
     newer = form_at(node.op, source)
-    if newer is None or all(value.type is not UNKNOWN for value, _ in slots_of(node, form)):
+    if newer is None or all(value.fact is not UNKNOWN for value, _ in slots_of(node, form)):
         return False
-    proven = {slot.group for value, slot in slots_of(node, form) if value.type is not UNKNOWN}
+    proven = {slot.group for value, slot in slots_of(node, form) if value.fact is not UNKNOWN}
     before = dict(slots_of(node, newer))
     return any(
-        value.type is UNKNOWN
+        value.fact is UNKNOWN
         and not (slot.group and slot.group in proven)
         and not before.get(value, slot).types <= slot.types
         for value, slot in slots_of(node, form)
@@ -135,7 +135,7 @@ def may_hide_newer_type(node: Node, form: Form, source: int) -> bool:
 
 
 @functools.lru_cache(maxsize=1 << 14)
-def type_string(known: ValueType) -> str:
+def type_string(known: Fact) -> str:
     """As schemas write it, such as `seq(tensor(float))`."""
     return _spelt(known.proto)
 
@@ -143,7 +143,7 @@ def type_string(known: ValueType) -> str:
 def _spelt(proto: TypeProto) -> str:
     kind = proto.WhichOneof("value")
     if kind in ("tensor_type", "sparse_tensor_type"):
-        return f"{kind.removesuffix('_type')}({element_name(getattr(proto, kind).elem_type)})"
+        return f"{kind.removesuffix('_type')}({dtype_name(getattr(proto, kind).elem_type)})"
     if kind in ("sequence_type", "optional_type"):
         holder = "seq" if kind == "sequence_type" else "optional"
         return f"{holder}({_spelt(getattr(proto, kind).elem_type)})"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from onnx import TensorProto
 
-from padcli._convert.down.facts import counted_from_front, need_element, need_rank
+from padcli._convert.down.facts import counted_from_front, need_dtype, need_rank
 from padcli._convert.down.registry import Result, adapter, expansion
 from padcli._convert.down.writer import Writer
 from padcli._convert.refusals import CannotConvertError
@@ -19,13 +19,13 @@ _MVN_EPSILON = float(np.float32(1e-9))
 def _stashed(b: Writer, node: Node) -> Value:
     """The data in the type of the statistics. As in ONNX Runtime, that is never a narrower one."""
     x = node.operand(0)
-    if x.element == _T.DOUBLE:
+    if x.dtype == _T.DOUBLE:
         return x
     return b.cast(x, _T.DOUBLE if node.get("stash_type") == _T.DOUBLE else _T.FLOAT)
 
 
 def _cast_like(b: Writer, value: Value, like: Value) -> Value:
-    return value if value.element == like.element else b.cast_like(value, like)
+    return value if value.dtype == like.dtype else b.cast_like(value, like)
 
 
 def _axes_from(b: Writer, node: Node) -> Value:
@@ -81,7 +81,7 @@ def group_normalization(b: Writer, node: Node) -> Result:
     """Becomes Reshape, InstanceNormalization, Mul and Add; version 18 is deprecated."""
     x, groups = node.operand(0), node.get("num_groups")
     rows = b.reshape(_stashed(b, node), 0, groups, -1)
-    if rows.element == _T.FLOAT:
+    if rows.dtype == _T.FLOAT:
         ones, zeros = (b.constant(np.full(groups, n, np.float32)) for n in (1, 0))
         y = b.add("InstanceNormalization", rows, ones, zeros, epsilon=node.get("epsilon", _EPSILON))
     else:
@@ -133,4 +133,4 @@ def mean_variance_29_13(b: Writer, node: Node) -> Result:
     x, axes = _stashed(b, node), b.ints(node.get("axes", (0, 2, 3)))
     centred = b.add("Sub", x, b.add("ReduceMean", x, axes))
     divisor = b.add("Add", b.add("Sqrt", _mean_square(b, centred, axes)), b.scalar_like(epsilon, x))
-    return b.cast(b.add("Div", centred, divisor), need_element(node.operand(0)))
+    return b.cast(b.add("Div", centred, divisor), need_dtype(node.operand(0)))

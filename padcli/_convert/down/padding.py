@@ -9,7 +9,7 @@ from padcli._convert.down.arithmetic import as_float_attribute
 from padcli._convert.down.facts import (
     constant_of,
     counted_from_front,
-    need_element,
+    need_dtype,
     need_ints,
     need_rank,
     size_of,
@@ -18,7 +18,7 @@ from padcli._convert.down.registry import Result, adapter, detour, expansion
 from padcli._convert.down.writer import END, Writer
 from padcli._convert.refusals import CannotConvertError
 from padcli._ir.core import Node, Value
-from padcli._spec.dtypes import dtype_of
+from padcli._spec.dtypes import numpy_dtype
 from padcli.errors import InvalidOperationError
 from padcli.ops import center_crop_pad_shape
 
@@ -77,9 +77,9 @@ def _pad_without_pad(b: Writer, node: Node) -> Value:
 
 
 def _filled(b: Writer, x: Value, axis: int, begin: int, end: int, fill: Value | None) -> Value:
-    element, shape = need_element(x, fill), b.add("Shape", x)
+    dtype, shape = need_dtype(x, fill), b.add("Shape", x)
     if fill is None:
-        fill = b.constant(np.array("" if element == _T.STRING else 0, dtype_of(element)))
+        fill = b.constant(np.array("" if dtype == _T.STRING else 0, numpy_dtype(dtype)))
     before, after = b.slice(shape, 0, 0, axis), b.slice(shape, 0, axis + 1, END)
     head, tail = (
         [b.add("Expand", b.reshape(fill), b.vector(before, amount, after))] if amount else []
@@ -137,7 +137,7 @@ def pad_18_13(b: Writer, node: Node) -> Result:
 @detour("Pad")
 def pad_of_other_type(b: Writer, node: Node) -> Result:
     """Strings become Concat or Gather."""
-    return _pad_without_pad(b, node) if node.operand(0).element in _WITHOUT_CARRIER else None
+    return _pad_without_pad(b, node) if node.operand(0).dtype in _WITHOUT_CARRIER else None
 
 
 @adapter("Pad", 11)
@@ -148,7 +148,7 @@ def pad_11_2(b: Writer, node: Node) -> Result:
     value = as_float_attribute(constant_of(fill)) if fill else None
     if not amounts:
         return x
-    if x.element in _WITHOUT_CARRIER or (fill and value is None):
+    if x.dtype in _WITHOUT_CARRIER or (fill and value is None):
         return _pad_without_pad(b, node)
     b.set(pads=amounts, value=value)
     b.set_inputs(x)
@@ -160,9 +160,9 @@ def center_crop_pad(b: Writer, node: Node) -> Result:
     """Becomes Slice and Pad; with unknown sizes, a Pad whose amounts are computed."""
     x, wanted = node.operand(0), b.cast(node.operand(1), _T.INT64)
     axes = node.get("axes")
-    if x.shape is not None and wanted.known is not None:
+    if x.shape is not None and wanted.const_value is not None:
         try:  # or the arithmetic below would broadcast an invalid node into a valid one
-            center_crop_pad_shape(x.shape, wanted.known, axes)
+            center_crop_pad_shape(x.shape, wanted.const_value, axes)
         except InvalidOperationError as error:
             raise CannotConvertError(f"it is invalid: {error}") from None
     if axes is None:
@@ -172,11 +172,13 @@ def center_crop_pad(b: Writer, node: Node) -> Result:
     growth = b.add("Sub", wanted, sizes)
     begins = b.add("Div", growth, b.ints(2))  # towards zero: the odd element is at the end
     ends = b.add("Sub", growth, begins)
-    if begins.known is None or ends.known is None:
+    if begins.const_value is None or ends.const_value is None:
         return b.add("Pad", x, b.vector(begins, ends), None, None if axes is None else b.ints(axes))
-    axes = list(range(begins.known.size)) if axes is None else axes
-    for axis, begin, end in zip(axes, begins.known.tolist(), ends.known.tolist(), strict=True):
+    axes = list(range(begins.const_value.size)) if axes is None else axes
+    for axis, begin, end in zip(
+        axes, begins.const_value.tolist(), ends.const_value.tolist(), strict=True
+    ):
         if end < 0:
             x = b.slice(x, axis, -begin, end)
-    amounts = np.maximum(np.concatenate([begins.known, ends.known]), 0)
+    amounts = np.maximum(np.concatenate([begins.const_value, ends.const_value]), 0)
     return b.add("Pad", x, b.constant(amounts), None, b.ints(axes)) if amounts.any() else x

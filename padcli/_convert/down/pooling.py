@@ -6,7 +6,7 @@ import functools
 import math
 from typing import NamedTuple
 
-from padcli._convert.down.facts import kind_of, need_element, need_size, size_of, used_output
+from padcli._convert.down.facts import kind_of, need_dtype, need_size, size_of, used_output
 from padcli._convert.down.registry import Result, adapter
 from padcli._convert.down.writer import END, Writer
 from padcli._convert.refusals import CannotConvertError
@@ -115,7 +115,7 @@ def _without_ceil_mode(b: Writer, node: Node) -> Result:
 
 def _by_slices(b: Writer, node: Node) -> Value:
     x, axes = node.operand(0), _axes_of(node)
-    element = need_element(x)
+    dtype = need_dtype(x)
     if used_output(node, 1):
         raise CannotConvertError("it has dilations and returns indices")
     _mark_stale(node, axes)
@@ -125,15 +125,15 @@ def _by_slices(b: Writer, node: Node) -> Value:
         return _combined(b, "Max", _padded(b, x, pads, lowest), axes)
     if node.op == "LpPool":
         p = node.get("p", 2)
-        powers = b.add("Pow", b.add("Abs", x), b.scalar(p, element))
+        powers = b.add("Pow", b.add("Abs", x), b.scalar(p, dtype))
         total = _combined(b, "Add", _padded(b, powers, pads, 0), axes)
-        return b.add("Pow", total, b.scalar(1 / p, element))
+        return b.add("Pow", total, b.scalar(1 / p, dtype))
     total = _combined(b, "Add", _padded(b, x, pads, 0), axes)
     counts_pads = node.get("count_include_pad", 0)
     if not any(a.extra or (not counts_pads and a.begin + a.end) for a in axes):
-        return b.add("Div", total, b.scalar(math.prod(a.kernel for a in axes), element))
+        return b.add("Div", total, b.scalar(math.prod(a.kernel for a in axes), dtype))
     sizes = (b.size(x, 2 + index) for index in range(len(axes)))
-    ones = b.add("Expand", b.scalar(1, element), b.vector(1, 1, *sizes))
+    ones = b.add("Expand", b.scalar(1, dtype), b.vector(1, 1, *sizes))
     if counts_pads:
         ones = _padded(b, ones, [0, 0, *(a.begin for a in axes), 0, 0, *(a.end for a in axes)], 1)
         pads = [0] * (len(axes) + 4) + [a.extra for a in axes]
@@ -141,7 +141,7 @@ def _by_slices(b: Writer, node: Node) -> Value:
 
 
 def _padded(b: Writer, x: Value, pads: list[int], fill: float) -> Value:
-    return b.add("Pad", x, b.ints(pads), b.scalar(fill, x.element)) if any(pads) else x
+    return b.add("Pad", x, b.ints(pads), b.scalar(fill, x.dtype)) if any(pads) else x
 
 
 def _combined(b: Writer, op: str, x: Value, axes: list[_Axis]) -> Value:

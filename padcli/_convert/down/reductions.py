@@ -44,14 +44,14 @@ def _without_reducing(b: Writer, op: str, x: Value) -> Value:
 def extreme_of_narrow_type(b: Writer, node: Node) -> Result:
     """Booleans and 8-bit integers go through int32."""
     x = node.operand(0)
-    limits = _LIMITS.get(x.element)
+    limits = _LIMITS.get(x.dtype)
     if limits is None:
         return None
     result = b.once_again(b.cast(x, _T.INT32), *node.inputs[1:])
     if x.shape is None or not all(x.shape):  # an empty set gives the limit of the type
         bound, limit = ("Max", limits[0]) if node.op == "ReduceMax" else ("Min", limits[1])
         result = b.add(bound, result, b.scalar(limit, _T.INT32))
-    return b.cast(result, x.element)
+    return b.cast(result, x.dtype)
 
 
 @adapter("ArgMax ArgMin", 12)
@@ -74,11 +74,11 @@ def top_k_11_10(b: Writer, node: Node) -> Result:
     b.set(sorted=None)  # any order will do for 0
     if b.take("largest", 1):
         return None
-    if x.element in (_T.INT64, _T.UINT64):
+    if x.dtype in (_T.INT64, _T.UINT64):
         raise CannotConvertError("it takes no 64-bit integers before opset 11")
     wide = x if kind_of(x) == "float" else b.cast(x, _T.DOUBLE)
     values, indices = b.again(b.add("Neg", wide), node.operand(1))
-    return values and b.cast(b.add("Neg", values), x.element), indices
+    return values and b.cast(b.add("Neg", values), x.dtype), indices
 
 
 @adapter("TopK", 10)

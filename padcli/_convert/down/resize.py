@@ -111,7 +111,7 @@ def resize_18_13(b: Writer, node: Node) -> Result:
 def _is_antialias_idle(node: Node) -> bool:
     """It widens the filter only for shrinking, but cubic weights differ at the edges."""
     x, mode, scales = node.operand(0), node.get("mode", "nearest"), _known_scales(node)
-    if mode != "linear" or scales is None or x.element != TensorProto.FLOAT:
+    if mode != "linear" or scales is None or x.dtype != TensorProto.FLOAT:
         return bool(mode == "nearest")
     # With antialias, ONNX Runtime copies an axis whose length stays, whatever its scale.
     return node.get(_TRANSFORM) != "tf_crop_and_resize" and all(

@@ -14,7 +14,7 @@ from padcli._convert.down.facts import PIN_HINT, kind_of, need_rank, size_of
 from padcli._convert.down.writer import Writer
 from padcli._convert.refusals import CannotConvertError
 from padcli._ir.core import Node, Value
-from padcli._spec.dtypes import Array, dtype_of
+from padcli._spec.dtypes import Array, numpy_dtype
 
 BY_DIRECTION = "by_direction"  # the rounding of version 10: down when enlarging, else up
 _HALF = np.float32(0.5)
@@ -101,7 +101,7 @@ def _weighted(b: Writer, x: Value, axis: int, taps: list[tuple[Array, Array]]) -
         b.add(
             "Mul",
             b.add("Gather", x, b.constant(indices.astype(np.int64)), axis=axis),
-            b.constant(weights.astype(dtype_of(x.element)).reshape(shape)),
+            b.constant(weights.astype(numpy_dtype(x.dtype)).reshape(shape)),
         )
         for indices, weights in taps
     ]

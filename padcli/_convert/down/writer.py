@@ -13,25 +13,25 @@ from typing import Any
 import numpy as np
 from onnx import NodeProto, TensorProto
 
-from padcli._analysis.infer import infer_scope
+from padcli._analysis.infer import infer_graph
 from padcli._convert.builder import Builder, Conversion, refine_types
 from padcli._io.tensors import from_array
 from padcli._io.weights import LARGE
 from padcli._ir import edit
-from padcli._ir.core import Graph, Node, Value
+from padcli._ir.core import Model, Node, Value
 from padcli._ir.fact import UNKNOWN
-from padcli._spec.dtypes import Array, element_of
+from padcli._spec.dtypes import Array, data_type_of
 
 Deduce = Callable[[Node], None]
 
 END = 2**63 - 1  # of a Slice that runs to the end
 _MODERN_OPSET = 18  # from here on, axes are inputs everywhere
-_MOST_LISTED_POSITIONS = 1 << 14
+_MAX_LISTED_POSITIONS = 1 << 14
 
 
 class Descent(Conversion):
-    def __init__(self, graph: Graph, target: int, deduce: Deduce, *, is_trial: bool) -> None:
-        super().__init__(graph, target)
+    def __init__(self, model: Model, target: int, deduce: Deduce, *, is_trial: bool) -> None:
+        super().__init__(model, target)
         self.deduce = deduce
         self.is_trial = is_trial  # the result is thrown away, so large weights need not be read
 
@@ -52,9 +52,9 @@ class Writer(Builder):
         **attributes: Any,
     ) -> Node:
         node = super().add_node(op, inputs, outputs, **attributes)
-        for body in node.bodies:
-            infer_scope(body, self.descent.deduce)
-        if node.bodies:
+        for subgraph in node.subgraphs:
+            infer_graph(subgraph, self.descent.deduce)
+        if node.subgraphs:
             refine_types(node)
         self.descent.deduce(node)
         return node
@@ -63,14 +63,14 @@ class Writer(Builder):
         self, op: str, *inputs: Value | None, into: Value | None = None, **attributes: Any
     ) -> Value:
         value = super().add(op, *inputs, into=into, **attributes)
-        if into is None and value.known is not None and value.element < TensorProto.BFLOAT16:
+        if into is None and value.const_value is not None and value.dtype < TensorProto.BFLOAT16:
             edit.remove_node(self.added.pop())
-            return self.constant(value.known)
+            return self.constant(value.const_value)
         return value
 
     def constant(self, array: Array) -> Value:
-        element = element_of(array.dtype).code
-        if self.target >= 9 and element < TensorProto.BFLOAT16:
+        dtype = data_type_of(array.dtype).code
+        if self.target >= 9 and dtype < TensorProto.BFLOAT16:
             return super().constant(array)
         # The target's Constant may lack the type. That matters only if the value stays in use.
         return self.own_constant(array)
@@ -78,10 +78,10 @@ class Writer(Builder):
     def own_constant(self, array: Array) -> Value:
         """A Constant node that nothing shares, and that is lowered like any other new node."""
         value = self.new_value("constant")
-        tensor = from_array(array, weights=self.descent.graph.weights)
+        tensor = from_array(array, weights=self.descent.model.weights)
         self.add_node("Constant", [], [value], value=tensor)
         if array.nbytes < LARGE:
-            value.known = array
+            value.const_value = array
         return value
 
     def again(self, *inputs: Value | None, **changes: Any) -> list[Value | None]:
@@ -98,8 +98,8 @@ class Writer(Builder):
         assert first is not None
         return first
 
-    def cast(self, value: Value, element: int) -> Value:
-        return value if value.element == element else self.add("Cast", value, to=element)
+    def cast(self, value: Value, dtype: int) -> Value:
+        return value if value.dtype == dtype else self.add("Cast", value, to=dtype)
 
     def size(self, x: Value, axis: int) -> Value:
         """The size of one axis, as a vector of one element."""
@@ -125,8 +125,8 @@ class Writer(Builder):
 
     def positions(self, count: Value) -> Value:
         """0, 1, ... below `count`, which is a vector of one element."""
-        if count.known is not None and count.known.item() <= _MOST_LISTED_POSITIONS:
-            return self.ints(range(count.known.item()))
+        if count.const_value is not None and count.const_value.item() <= _MAX_LISTED_POSITIONS:
+            return self.ints(range(count.const_value.item()))
         if self.target >= 11:
             limit = self.add("Squeeze", count, self.ints([0]))
             return self.add("Range", self.ints(0), limit, self.ints(1))
@@ -140,20 +140,20 @@ class Writer(Builder):
         edit.remove_node(node)
         fresh = {value for added in self.added for value in added.outputs}
         for old, new in pairs:
-            if new not in fresh or new.readers or sum(new is other for _, other in pairs) > 1:
+            if new not in fresh or new.consumers or sum(new is other for _, other in pairs) > 1:
                 new = self._copy_of(new)
             producer = new.producer
             assert producer is not None
             edit.set_outputs(producer, [old if v is new else v for v in producer.outputs])
-            if old.type is UNKNOWN:
-                old.type = new.type
+            if old.fact is UNKNOWN:
+                old.fact = new.fact
             heir = heir or producer
         if heir is not None:
             heir.proto.MergeFrom(_notes(node.proto))
 
     def _copy_of(self, value: Value) -> Value:
-        if value.known is not None:
-            return self.own_constant(value.known)
+        if value.const_value is not None:
+            return self.own_constant(value.const_value)
         return self.add("Identity", value, into=self.new_value("copy"))
 
 

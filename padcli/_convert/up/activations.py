@@ -41,14 +41,14 @@ def clip_1_6(b: Builder, node: Node) -> None:
     if b.target >= 11:
         _bounds_to_inputs(b, node, None, None)
         node.opset = 11
-    elif node.operand(0).element != TensorProto.FLOAT:
+    elif node.operand(0).dtype != TensorProto.FLOAT:
         b.set(min=node.get("min", -math.inf), max=node.get("max", math.inf))
 
 
 @adapter("Clip", to=11, needs_types=True)
 def clip_6_11(b: Builder, node: Node) -> None:
     """The bounds become inputs. Refused below opset 15 if the element type is unknown."""
-    if node.operand(0).element == TensorProto.FLOAT:
+    if node.operand(0).dtype == TensorProto.FLOAT:
         _bounds_to_inputs(b, node, None, None)
     else:  # an absent bound was the limit of float32, and is now that of the data's type
         _bounds_to_inputs(b, node, -_FLOAT_MAX, _FLOAT_MAX)
@@ -83,4 +83,4 @@ def erf_9_13(b: Builder, node: Node) -> None:
     if holds_integers(b, x):
         b.set_inputs(b.add("Cast", x, to=TensorProto.FLOAT))
         floats, result = b.divert()
-        b.add("Cast", floats, to=x.element, into=result)
+        b.add("Cast", floats, to=x.dtype, into=result)

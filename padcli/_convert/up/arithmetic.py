@@ -9,10 +9,10 @@ from padcli._convert.refusals import CannotConvertError
 from padcli._convert.up.operands import holds_integers
 from padcli._convert.up.registry import adapter
 from padcli._ir.core import Node, Value
-from padcli._spec.dtypes import ELEMENT_TYPES
+from padcli._spec.dtypes import DATA_TYPES
 
-_MOST_AXES = 64
-_ELEMENT_BY_NAME = {row.name.upper(): code for code, row in ELEMENT_TYPES.items() if row.in_numpy}
+_MAX_AXES = 64
+_DTYPE_BY_NAME = {row.name.upper(): code for code, row in DATA_TYPES.items() if row.in_numpy}
 
 
 @adapter("Abs Add Ceil Div Exp Floor Log Max Mean Min Mul Neg Reciprocal Sqrt Sub Sum", to=6)
@@ -37,7 +37,7 @@ def aligned(b: Builder, part: Value, whole: Value, axis: int) -> Value:
     if part.shape is not None and all(size == 1 for size in part.shape):
         return part
     span = -axis if axis < 0 else None if whole.rank is None else whole.rank - axis
-    if span is not None and not (part.rank or 0) <= span <= (whole.rank or _MOST_AXES):
+    if span is not None and not (part.rank or 0) <= span <= (whole.rank or _MAX_AXES):
         raise CannotConvertError(f"its second input does not fit into the first at axis {axis}")
     if span is not None and part.rank is not None:
         return b.add("Unsqueeze", part, axes=range(part.rank, span)) if span > part.rank else part
@@ -60,9 +60,9 @@ def gemm_6_7(b: Builder, node: Node) -> None:
 def cast_1_6(b: Builder, node: Node) -> None:
     """The name in `to` becomes a number. Refused if the name is unknown."""
     name = str(node.get("to"))
-    if name.upper() not in _ELEMENT_BY_NAME:
+    if name.upper() not in _DTYPE_BY_NAME:
         raise CannotConvertError(f"it casts to {name}, which is no element type")
-    b.set(to=_ELEMENT_BY_NAME[name.upper()])
+    b.set(to=_DTYPE_BY_NAME[name.upper()])
 
 
 @adapter("QuantizeLinear", to=19, needs_types=True)

@@ -30,7 +30,7 @@ def dropout_7_10(b: Builder, node: Node) -> None:
     if not is_used(node, 1):
         b.set_outputs(node.outputs[0])  # and with the mask goes its declared type
         return
-    b.require_element(node.operand(0))
+    b.require_dtype(node.operand(0))
     flags, mask = b.divert(1)
     b.cast_like(flags, node.operand(0), into=mask)
 

@@ -24,7 +24,7 @@ def run_flattened(b: Builder, axis: int, *other_inputs: Value) -> None:
         has_elements = b.add("Cast", b.add("Size", x), to=TensorProto.BOOL)
         branches = {"then_branch": _returning(b, x), "else_branch": _returning(b, x)}
         choice = b.add_node("If", [has_elements], [result], **branches)
-        inner = b.inside(next(choice.bodies[0].nodes()))
+        inner = b.inside(next(choice.subgraphs[0].nodes()))
         # Abs hides the sizes from inference, which rejects a 0 even in a branch that is not taken.
         inner.become("Reshape", matrix, inner.add("Abs", inner.add("Shape", x)))
 
@@ -41,17 +41,17 @@ def _zeros_copy_themselves(x: Value, axis: int) -> bool:
 
 
 def _returning(b: Builder, x: Value) -> GraphProto:
-    name = b.conversion.graph.new_name(f"{x.name}_branch")
+    name = b.conversion.model.new_name(f"{x.name}_branch")
     identity = NodeProto(op_type="Identity")
     set_text(identity, "input", [x.name])
     set_text(identity, "output", [name])
     branch = GraphProto(name="restore_shape", node=[identity])
-    declare(branch.output.add(), name, x.element)
+    declare(branch.output.add(), name, x.dtype)
     return branch
 
 
-def declare(info: ValueInfoProto, name: str, element: int) -> None:
+def declare(info: ValueInfoProto, name: str, dtype: int) -> None:
     """Fill in an input or output of a new body, where the type may be left open."""
     set_text(info, "name", [name])
-    if element:
-        info.type.CopyFrom(tensor_type(element).proto)
+    if dtype:
+        info.type.CopyFrom(tensor_type(dtype).proto)

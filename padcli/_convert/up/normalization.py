@@ -77,5 +77,5 @@ def group_normalization_18_21(b: Builder, node: Node) -> None:
         repeated = b.add("Expand", b.add("Unsqueeze", per_group, b.ints([1])), group_size)
         per_channel.append(b.add("Reshape", repeated, b.ints([-1])))
     b.set_inputs(x, *per_channel)
-    if x.element in (TensorProto.DOUBLE, TensorProto.UNDEFINED):
+    if x.dtype in (TensorProto.DOUBLE, TensorProto.UNDEFINED):
         b.set(stash_type=TensorProto.DOUBLE)

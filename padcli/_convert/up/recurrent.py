@@ -14,7 +14,7 @@ from padcli._io.utf8 import set_text
 from padcli._ir.attributes import make_attribute
 from padcli._ir.core import Node, Value
 from padcli._ir.fact import tensor_type
-from padcli._ir.to_proto import commit_scope
+from padcli._ir.to_proto import commit_graph
 
 _INT64_MAX = 2**63 - 1
 
@@ -40,34 +40,34 @@ def scan_8_9(b: Builder, node: Node) -> None:
     if not 0 <= state_count < len(operands):
         raise CannotConvertError("its num_scan_inputs does not fit its inputs")
     results = [
-        tensor_type(inner.element or (outer.element if outer else 0))
-        for inner, outer in zip(node.bodies[0].outputs, node.outputs, strict=False)
+        tensor_type(inner.dtype or (outer.dtype if outer else 0))
+        for inner, outer in zip(node.subgraphs[0].outputs, node.outputs, strict=False)
     ]
     if lengths is not None:
         require_target(b, 10, "its sequence_lens needs a Slice with run-time bounds")
     scanned = [*operands, lengths] if lengths else operands
-    body = _body_for_one_row(b, node, scanned, len(operands), [known.element for known in results])
+    body = _body_for_one_row(b, node, scanned, len(operands), [known.dtype for known in results])
     b.become("Scan", *scanned, body=body, num_scan_inputs=len(scanned))
     if lengths is not None:
-        type_sources(node.bodies[0])
-        inner = next(node.bodies[0].nodes())
-        for value, known in zip(node.bodies[0].outputs, results, strict=True):
-            value.type = known
-        _scan_prefix(b.inside(inner), node.bodies[0].inputs[-1], state_count)
+        type_sources(node.subgraphs[0])
+        inner = next(node.subgraphs[0].nodes())
+        for value, known in zip(node.subgraphs[0].outputs, results, strict=True):
+            value.fact = known
+        _scan_prefix(b.inside(inner), node.subgraphs[0].inputs[-1], state_count)
 
 
 def _body_for_one_row(
-    b: Builder, node: Node, scanned: list[Value], operand_count: int, result_elements: list[int]
+    b: Builder, node: Node, scanned: list[Value], operand_count: int, result_dtypes: list[int]
 ) -> GraphProto:
     """A graph that holds one Scan, with the original body, which is at the target already."""
-    commit_scope(node.bodies[0])
-    graph, body = b.conversion.graph, GraphProto(name="scan_one_row")
-    rows = [graph.new_name(f"{value.name}_row") for value in scanned]
-    results = [graph.new_name("row_result") for _ in result_elements]
+    commit_graph(node.subgraphs[0])
+    model, body = b.conversion.model, GraphProto(name="scan_one_row")
+    rows = [model.new_name(f"{value.name}_row") for value in scanned]
+    results = [model.new_name("row_result") for _ in result_dtypes]
     for name, value in zip(rows, scanned, strict=True):
-        declare(body.input.add(), name, value.element)
-    for name, element in zip(results, result_elements, strict=True):
-        declare(body.output.add(), name, element)
+        declare(body.input.add(), name, value.dtype)
+    for name, dtype in zip(results, result_dtypes, strict=True):
+        declare(body.output.add(), name, dtype)
     scan = NodeProto(op_type="Scan")
     set_text(scan, "input", rows[:operand_count])
     set_text(scan, "output", results)
@@ -87,12 +87,12 @@ def _scan_prefix(b: Builder, length: Value, state_count: int) -> None:
     missing = b.add("Sub", b.add("Slice", b.add("Shape", sequences[0]), zero, one), end)
     b.set_inputs(*scan.inputs[:state_count], *(b.add("Slice", s, zero, end) for s in sequences))
     for output in filter(None, scan.outputs[state_count:]):
-        b.require_element(output)
+        b.require_dtype(output)
     for index in range(state_count, len(scan.outputs)):
         steps, result = b.divert(index)
-        steps.type = result.type
+        steps.fact = result.fact
         step_shape = b.add("Slice", b.add("Shape", steps), one, b.ints([_INT64_MAX]))
-        if steps.element == TensorProto.STRING:
+        if steps.dtype == TensorProto.STRING:
             filler = b.constant(np.array("", object))
         else:
             filler = b.scalar_like(0.0, steps)

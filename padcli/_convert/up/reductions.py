@@ -9,7 +9,7 @@ from padcli._convert.builder import Builder
 from padcli._convert.up.operands import holds_integers
 from padcli._convert.up.registry import adapter
 from padcli._ir.core import Node
-from padcli._spec.dtypes import dtype_of
+from padcli._spec.dtypes import numpy_dtype
 
 
 @adapter("ReduceSum", to=13)
@@ -28,7 +28,7 @@ def reduce_log_sum_18_28(b: Builder, node: Node) -> None:
     if holds_integers(b, x):
         b.set_inputs(b.add("Cast", x, to=TensorProto.DOUBLE), node.input(1))
         doubles, result = b.divert()
-        b.add("Cast", doubles, to=x.element, into=result)
+        b.add("Cast", doubles, to=x.dtype, into=result)
 
 
 @adapter("ReduceLogSumExp", to=28, needs_types=True)
@@ -48,7 +48,7 @@ def reduce_log_sum_exp_18_28(b: Builder, node: Node) -> None:
     b.rename("ReduceLogSum")
     b.set_inputs(terms, axes)
     logarithm, result = b.divert()
-    total, dtype = b.add("Add", largest, logarithm), dtype_of(x.element)
+    total, dtype = b.add("Add", largest, logarithm), numpy_dtype(x.dtype)
     limit = np.array(np.iinfo(dtype).max, dtype)
     overflows = b.add("GreaterOrEqual", total, b.scalar(float(limit), TensorProto.DOUBLE))
-    b.add("Where", overflows, b.constant(limit), b.add("Cast", total, to=x.element), into=result)
+    b.add("Where", overflows, b.constant(limit), b.add("Cast", total, to=x.dtype), into=result)

@@ -13,7 +13,7 @@ from padcli._convert.up.registry import adapter
 from padcli._ir.constants import read_constant
 from padcli._ir.core import Node
 
-_MOST_AXES = 64
+_MAX_AXES = 64
 
 
 @adapter("Upsample", to=7)
@@ -43,7 +43,7 @@ def upsample_9_10(b: Builder, node: Node) -> None:
 def resize_10_11(b: Builder, node: Node) -> None:
     """Asks for the old coordinates. Mixed or run-time nearest scales become Gather nodes."""
     given = node.operand(1)
-    scales = read_constant(given, _MOST_AXES) if given.element == TensorProto.FLOAT else None
+    scales = read_constant(given, _MAX_AXES) if given.dtype == TensorProto.FLOAT else None
     if not _is_nearest(node):
         _write_version_11(b, node, None)
     elif scales is not None and (scales >= 1).all():
