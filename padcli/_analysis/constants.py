@@ -1,4 +1,4 @@
-"""Work out the contents of small values, without editing the graph."""
+"""Constant propagation: the contents of small values, worked out without editing the graph."""
 
 from __future__ import annotations
 
@@ -13,30 +13,59 @@ from padcli._analysis.evaluators import (
     held_bytes,
     operands_of,
 )
+from padcli._analysis.kernels.arithmetic import ELEMENTWISE
 from padcli._analysis.kernels.call import TooLargeError, fits_an_array
-from padcli._analysis.onnx_inference_guards import FLAGS
-from padcli._analysis.shape_rules import RULES, refine_shape
-from padcli._analysis.shape_values import follow_entries, follow_shape, follow_size
-from padcli._defaults import DEFAULT_MAX_GROWTH
+from padcli._analysis.shape_rules import SHAPE_RULES, refine_shape
+from padcli._analysis.shape_values import (
+    follow_elements,
+    follow_shape,
+    follow_size,
+    is_partly_known,
+)
 from padcli._ir.constants import read_constant
 from padcli._ir.core import Node, Value
-from padcli._ir.fact import tensor_type
-from padcli._spec.dtypes import Array, data_type_of
+from padcli._ir.fact import constant_fact
+from padcli._spec.dtypes import Array
 from padcli._spec.schemas import schema_at
+from padcli._spec.traits import BOOLEAN_ATTRIBUTES
 
 SMALL = 1024  # elements; larger values are computed only when a fold needs them
 _SMALL_BYTES = 16 * SMALL
 _READS_SHAPE = {"Shape": follow_shape, "Size": follow_size}
-PROPAGATED_OPS = frozenset({*EVALUATORS, *RULES, *_READS_SHAPE})
+PROPAGATED_OPS = frozenset({*EVALUATORS, *SHAPE_RULES, *_READS_SHAPE})
 
 
-def deduce(node: Node) -> None:
+def propagate_constants(node: Node, max_growth: int) -> None:
     """Improve the facts of outputs that small constants and proven shapes decide.
 
-    Pass it as `then` to `infer_scope`. An invalid node or an undefined result stays unknown.
+    The result of an invalid node, or one that is undefined, stays unknown.
     """
-    if node.op in PROPAGATED_OPS and is_well_formed(node):
-        propagate_within(node, DEFAULT_MAX_GROWTH)
+    op = node.op
+    if op not in PROPAGATED_OPS or _computes_on_data(node) or not is_well_formed(node):
+        return
+    if op in _READS_SHAPE:
+        _READS_SHAPE[op](node)
+        return
+    if op in EVALUATORS:
+        try:
+            arrays = _small_operands(node)
+            if arrays is not None:
+                _evaluate_small(node, arrays, max_growth)
+                return
+            follow_elements(node)
+        except EVALUATION_ERRORS:
+            pass  # reported if a fold turns out to need the node
+    if op in SHAPE_RULES and (len(node.inputs) > 1 or op == "ConstantOfShape"):
+        with contextlib.suppress(*EVALUATION_ERRORS):
+            refine_shape(node)
+
+
+def _computes_on_data(node: Node) -> bool:
+    """A short cut for most nodes of most models, of which nothing more can be proven."""
+    data = node.inputs[0] if node.inputs and node.op in ELEMENTWISE else None
+    if data is None or data.producer is None or data.fact.const_value is not None:
+        return False
+    return data.producer.op != "Constant" and not any(map(is_partly_known, node.inputs))
 
 
 def is_well_formed(node: Node) -> bool:
@@ -47,7 +76,7 @@ def is_well_formed(node: Node) -> bool:
     for name, attribute in node.attributes.items():
         if kinds.get(name) != attribute.type or attribute.ref_attr_name:
             return False
-        if name in FLAGS and attribute.i not in (0, 1):
+        if name in BOOLEAN_ATTRIBUTES and attribute.i not in (0, 1):
             return False
     return node.inputs[0] is not None
 
@@ -57,26 +86,6 @@ def _attribute_kinds(op: str, opset: int) -> dict[str, int]:
     schema = schema_at("", op, opset)
     formals: dict[str, Any] = dict(schema.attributes) if schema else {}
     return {name: formal.type.value for name, formal in formals.items()}
-
-
-def propagate_within(node: Node, max_growth: int) -> None:
-    """`deduce` for a plain node of a DEDUCIBLE operator."""
-    op = node.op
-    if op in _READS_SHAPE:
-        _READS_SHAPE[op](node)
-        return
-    if op in EVALUATORS:
-        try:
-            if (arrays := _small_operands(node)) is None:
-                follow_entries(node)
-            else:
-                _evaluate_small(node, arrays, max_growth)
-                return
-        except EVALUATION_ERRORS:
-            pass  # reported if a fold turns out to need the node
-    if op in RULES and (len(node.inputs) > 1 or op == "ConstantOfShape"):
-        with contextlib.suppress(*EVALUATION_ERRORS):
-            refine_shape(node)
 
 
 def small_constant(value: Value | None) -> Array | None:
@@ -114,9 +123,4 @@ def _evaluate_small(node: Node, arrays: list[Array | None], max_growth: int) -> 
         raise TooLargeError(room)
     for value, result in zip(node.outputs, results, strict=True):
         if value is not None:
-            set_const_value(value, result)
-
-
-def set_const_value(value: Value, array: Array) -> None:
-    value.const_value = array
-    value.fact = tensor_type(data_type_of(array.dtype).code, array.shape)
+            value.fact = constant_fact(result)

@@ -1,8 +1,4 @@
-"""Types and shapes that follow from the graph's inputs, worked out one node at a time.
-
-Declared shapes of inner values and outputs are never used: stale ones pass the checker. Going node
-by node lets a rewrite and the inference after it share one linear pass.
-"""
+"""Dtypes and shapes that follow from the inputs of a node, mostly by onnx's own rules."""
 
 from __future__ import annotations
 
@@ -10,36 +6,29 @@ from collections.abc import Callable
 
 from onnx import GraphProto, NodeProto, TensorProto, checker, defs, shape_inference
 
-from padcli._analysis.onnx_inference_guards import REDUCTIONS, drop_unreliable_dims, is_safe_to_ask
+from padcli._analysis.onnx_inference_guards import drop_unreliable_dims, is_safe_to_ask
 from padcli._io.tensors import from_array
 from padcli._io.utf8 import text
 from padcli._ir.constants import read_constant, stored_tensor, stored_type
-from padcli._ir.core import Graph, Model, Node, Value
-from padcli._ir.fact import UNKNOWN, Fact, tensor_type, type_from_proto, without_shapes
+from padcli._ir.core import Graph, Node, Value
+from padcli._ir.fact import (
+    UNKNOWN,
+    Fact,
+    constant_fact,
+    tensor_type,
+    type_from_proto,
+    without_shapes,
+)
 from padcli._ir.from_proto import index_function
 from padcli._ir.functions import bound_copy
 from padcli._spec.dtypes import DATA_TYPES, Array
 from padcli._spec.schemas import schema_at
+from padcli._spec.traits import FIRST_SHAPE_OPERAND, POOLS
 
 Types = tuple[Fact, ...]
 
 _MAX_SHAPE_ELEMENTS = 256
-# Operators whose shape rule reads the contents of inputs, and the first input that it reads.
-FIRST_INPUT_READ = {
-    **dict.fromkeys(("BlackmanWindow", "HammingWindow", "HannWindow", "MelWeightMatrix"), 0),
-    **dict.fromkeys(("ConstantOfShape", "Range"), 0),
-    **dict.fromkeys(("AffineGrid", "CenterCropPad", "Col2Im", "DFT", "Expand", "MaxUnpool"), 1),
-    **dict.fromkeys(("OneHot", "Pad", "Reshape", "Resize", "STFT", "Slice", "Split"), 1),
-    **dict.fromkeys(("SplitToSequence", "Squeeze", "Tile", "TopK", "Unsqueeze", "Upsample"), 1),
-    **dict.fromkeys(REDUCTIONS, 1),
-}
 _DTYPE_BY_TYPE_STRING = {f"tensor({row.name})": code for code, row in DATA_TYPES.items()}
-
-
-def infer_model(model: Model, then: Callable[[Node], object] | None = None) -> None:
-    """Type every value. Function parameters are unknown, since they differ by call."""
-    for root in model.roots:
-        infer_graph(root, then)
 
 
 def infer_graph(graph: Graph, then: Callable[[Node], object] | None = None) -> None:
@@ -49,8 +38,8 @@ def infer_graph(graph: Graph, then: Callable[[Node], object] | None = None) -> N
     """
     type_sources(graph)
     for node in graph.nodes():
-        for body in node.subgraphs:
-            infer_graph(body, then)
+        for subgraph in node.subgraphs:
+            infer_graph(subgraph, then)
         infer_node(node)
         if then:
             then(node)
@@ -59,7 +48,7 @@ def infer_graph(graph: Graph, then: Callable[[Node], object] | None = None) -> N
 def type_sources(graph: Graph) -> None:
     """Type the inputs and initializers. The inputs of a body's owner must be typed already."""
     for value in graph.values.values():
-        if value.initializer is not None and not value.is_input:
+        if value.initializer is not None and not value.is_input and value.const_value is None:
             value.fact = stored_type(value.initializer)
     if not isinstance(graph.proto, GraphProto):
         return
@@ -100,7 +89,7 @@ def infer_node(node: Node) -> None:
     else:
         types = _memoised(node)
     for index, value in enumerate(node.outputs):
-        if value is not None:
+        if value is not None and value.fact.const_value is None:  # a constant stays one
             value.fact = types[index] if index < len(types) else UNKNOWN
 
 
@@ -121,7 +110,7 @@ def _through_subgraphs(node: Node) -> Types:
             outputs = [outputs[node.subgraphs[1].attribute == taken]] * 2
         return tuple(map(_either, *outputs))
     if op in ("Loop", "Scan"):
-        return tuple(without_shapes(known) for known in outputs[0][op == "Loop" :])
+        return tuple(without_shapes(fact) for fact in outputs[0][op == "Loop" :])
     return ()
 
 
@@ -137,7 +126,7 @@ def _either(one: Fact, other: Fact) -> Fact:
 def _memoised(node: Node) -> Types:
     """Real models repeat the same few signatures, and onnx's inference is slow to call."""
     callee = node.callee
-    first_read = 0 if callee else FIRST_INPUT_READ.get(node.op)
+    first_read = 0 if callee else FIRST_SHAPE_OPERAND.get(node.op)
     contents: dict[int, Array] = {}
     if first_read is not None:
         for index in range(first_read, len(node.inputs)):
@@ -154,7 +143,7 @@ def _memoised(node: Node) -> Types:
         parts.append(attribute.SerializeToString())
     for index, array in contents.items():
         parts.append((index, array.tobytes()))
-    key, memo = tuple(parts), node.graph.model.inferred
+    key, memo = tuple(parts), node.graph.model.inference_cache
     types = memo.get(key)
     if types is None:
         types = _through_call(node, callee, contents) if callee else _by_schema(node, contents)
@@ -168,9 +157,12 @@ def _through_call(node: Node, callee: Graph, contents: dict[int, Array]) -> Type
     body = index_function(bound_copy(callee.proto, node.attributes), node.graph.model)
     for index, (parameter, argument) in enumerate(zip(body.inputs, node.inputs, strict=False)):
         if argument is not None:
-            parameter.fact, parameter.const_value = argument.fact, contents.get(index)
+            is_constant = index in contents
+            parameter.fact = (
+                constant_fact(contents[index]) if is_constant else argument.fact.type_only
+            )
     infer_graph(body)
-    return tuple(value.fact for value in body.outputs)
+    return tuple(value.fact.type_only for value in body.outputs)
 
 
 def _by_schema(node: Node, contents: dict[int, Array]) -> Types:
@@ -180,20 +172,19 @@ def _by_schema(node: Node, contents: dict[int, Array]) -> Types:
     inferred: Types = ()
     is_typed = all(value is None or value.fact is not UNKNOWN for value in node.inputs)
     if is_typed and not node.has_reference and is_safe_to_ask(node, contents):
-        inferred = _believed(node, schema, contents)
-    return tuple(
-        inferred[index]
-        if inferred and inferred[index] is not UNKNOWN
-        else tensor_type(_constrained_dtype(node, schema, index))
-        for index in range(len(node.outputs))
-    )
+        inferred = _reliable_types(node, schema, contents)
+    facts = list(inferred) or [UNKNOWN] * len(node.outputs)
+    for index, fact in enumerate(facts):
+        if fact is UNKNOWN:
+            facts[index] = tensor_type(_constrained_dtype(node, schema, index))
+    return tuple(facts)
 
 
-def _believed(node: Node, schema: defs.OpSchema, contents: dict[int, Array]) -> Types:
+def _reliable_types(node: Node, schema: defs.OpSchema, contents: dict[int, Array]) -> Types:
     if node.op in ("Squeeze", "Unsqueeze") and node.opset < 11:
         schema = schema_at("", node.op, 11) or schema  # the older rule skips negative axes
     found = _ask_onnx(node, schema, contents)
-    if node.op in ("AveragePool", "LpPool", "MaxPool") and node.get("ceil_mode"):
+    if node.op in POOLS and node.get("ceil_mode"):
         # ONNX Runtime drops a last window that starts in the padding; the specification only
         # does from opset 22.
         newer = schema_at("", node.op, max(node.opset, 22)) or schema

@@ -15,16 +15,13 @@ from onnx import AttributeProto
 from padcli._ir.core import Node
 from padcli._ir.fact import Fact, tensor_type, without_shapes
 from padcli._spec.dtypes import Array
+from padcli._spec.traits import BOOLEAN_ATTRIBUTES, POOLS, REDUCTIONS
 
 Contents = Mapping[int, Array]
 
-# Runtimes read a value other than 0 or 1 in different ways.
-FLAGS = frozenset(
-    {"allowzero", "ceil_mode", "count_include_pad", "fmod", "keepdims", "noop_with_empty_axes"}
-)
 _LARGE = 1 << 24
 _RANGES = {
-    **dict.fromkeys(FLAGS, (0, 1)),
+    **dict.fromkeys(BOOLEAN_ATTRIBUTES, (0, 1)),
     **dict.fromkeys(("dilations", "group", "kernel_shape", "strides"), (1, _LARGE)),
     **dict.fromkeys(("blocksize", "num_outputs"), (1, 1 << 16)),
     **dict.fromkeys(("kv_num_heads", "q_num_heads"), (1, _LARGE)),
@@ -36,11 +33,6 @@ _CONVOLUTIONS = {
     **dict.fromkeys(("Conv", "ConvInteger", "ConvTranspose", "DeformConv", "MaxUnpool"), 1),
     "QLinearConv": 3,
 }
-_POOLS = ("AveragePool", "LpPool", "MaxPool")
-REDUCTIONS = (
-    *("ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "ReduceMax"),
-    *("ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum", "ReduceSumSquare"),
-)
 # onnx makes an axis for each element of these inputs.
 _SHAPE_INPUT = {
     **dict.fromkeys(("AffineGrid", "Col2Im", "Expand", "Reshape"), 1),
@@ -62,7 +54,7 @@ def is_safe_to_ask(node: Node, contents: Contents) -> bool:
                 return False
     op, data = node.op, node.input(0)
     rank = data.rank if data else None
-    if op in _CONVOLUTIONS or op in _POOLS:
+    if op in _CONVOLUTIONS or op in POOLS:
         other = node.input(_CONVOLUTIONS.get(op, 0))
         ranks = {rank, other.rank if other else None} - {None}
         if len(ranks) > 1 or not ranks.isdisjoint((0, 1, 2)):
@@ -86,9 +78,9 @@ def is_safe_to_ask(node: Node, contents: Contents) -> bool:
 
 
 def drop_unreliable_dims(node: Node, contents: Contents, found: Fact) -> Fact:
-    """What remains of an output's inferred type once the doubtful sizes are struck out."""
-    doubt = _DOUBTS.get(node.op)
-    return doubt(node, contents, found) if doubt and not node.domain else found
+    """What remains of an output's inferred type without the sizes that may be wrong."""
+    guard = _GUARDS.get(node.op)
+    return guard(node, contents, found) if guard and not node.domain else found
 
 
 def _has_even_ellipses(node: Node) -> bool:
@@ -101,10 +93,10 @@ def _has_even_ellipses(node: Node) -> bool:
     return len(spans) <= 1 and min(spans, default=0) >= 0
 
 
-def _forget(found: Fact, is_doubtful: Callable[[int], bool]) -> Fact:
+def _forget(found: Fact, is_unreliable: Callable[[int], bool]) -> Fact:
     if found.dims is None:
         return found
-    dims = tuple(None if is_doubtful(axis) else size for axis, size in enumerate(found.dims))
+    dims = tuple(None if is_unreliable(axis) else size for axis, size in enumerate(found.dims))
     return tensor_type(found.dtype, dims)
 
 
@@ -119,7 +111,7 @@ def _window(node: Node, contents: Contents, found: Fact) -> Fact:
     is_mixed = any(pads) or any(node.get("output_padding", ())) or max(steps, default=1) > 1
     if is_mixed and node.get("auto_pad", "NOTSET") != "NOTSET":
         return _forget(found, lambda axis: axis >= 2)
-    if node.op not in _POOLS or str(node.get("auto_pad")).startswith("SAME"):
+    if node.op not in POOLS or str(node.get("auto_pad")).startswith("SAME"):
         return found
     # Where not even one window fits, the two round a negative count differently.
     windows = zip(data.shape[2:], node.get("kernel_shape"), steps, pads, pads[count:], strict=False)
@@ -214,8 +206,8 @@ def _stft(node: Node, contents: Contents, found: Fact) -> Fact:
     return _forget(found, lambda axis: axis == 2 and "onesided" not in node.attributes)
 
 
-_DOUBTS: dict[str, Callable[[Node, Contents, Fact], Fact]] = {
-    **dict.fromkeys((*_CONVOLUTIONS, *_POOLS), _window),
+_GUARDS: dict[str, Callable[[Node, Contents, Fact], Fact]] = {
+    **dict.fromkeys((*_CONVOLUTIONS, *POOLS), _window),
     **dict.fromkeys(("ArgMax", "ArgMin", *REDUCTIONS), _reduction),
     "Attention": _attention,
     "Einsum": _einsum,

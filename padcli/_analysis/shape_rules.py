@@ -9,13 +9,12 @@ from collections.abc import Callable
 from typing import Any
 
 from padcli._analysis.kernels.rearrange import slice_range
-from padcli._analysis.shape_values import Unknown, listed_entries
+from padcli._analysis.shape_values import vector_elements
 from padcli._ir.constants import read_constant
 from padcli._ir.core import Node
+from padcli._ir.dim import Dim, Symbol
 from padcli._ir.fact import tensor_type
 from padcli.ops._operands import resolve_axes
-
-Dim = int | str | None
 
 
 def refine_shape(node: Node) -> None:
@@ -23,7 +22,7 @@ def refine_shape(node: Node) -> None:
     output = node.output
     if not output.dtype or (output.shape is not None and None not in output.shape):
         return
-    dims = RULES[node.op](node)
+    dims = SHAPE_RULES[node.op](node)
     if dims is None or any(isinstance(size, int) and not 0 <= size < 2**63 for size in dims):
         return
     old = output.fact.dims
@@ -33,13 +32,13 @@ def refine_shape(node: Node) -> None:
     output.fact = tensor_type(output.dtype, tuple(dims))
 
 
-def _dim(entry: Any) -> Dim:
+def _dim(element: Any) -> Dim:
     """An unknown size keeps its label, which tells the report where it came from."""
-    if not isinstance(entry, Unknown):
-        return entry if isinstance(entry, int) else None
-    value, axis = entry.origins[0]
+    if not isinstance(element, Symbol):
+        return element if isinstance(element, int) else None
+    value, axis = element.origins[0]
     dims = value.fact.dims
-    label = dims[axis] if entry.is_size and dims and axis is not None else None
+    label = dims[axis] if element.is_size and dims and axis is not None else None
     return label if isinstance(label, str) else None
 
 
@@ -51,12 +50,12 @@ def _axes(node: Node, index: int, rank: int, default_count: int) -> list[int] | 
 
 
 def _constant_of_shape(node: Node) -> list[Dim] | None:
-    sizes = listed_entries(node.input(0))
+    sizes = vector_elements(node.input(0))
     return None if sizes is None else [_dim(size) for size in sizes]
 
 
 def _reshape(node: Node) -> list[Dim] | None:
-    sizes, source = listed_entries(node.input(1)), node.operand(0).fact.dims or ()
+    sizes, source = vector_elements(node.input(1)), node.operand(0).fact.dims or ()
     if sizes is None:
         return None
     dims = [None if size == -1 else _dim(size) for size in sizes]
@@ -67,7 +66,7 @@ def _reshape(node: Node) -> list[Dim] | None:
 
 
 def _expand(node: Node) -> list[Dim] | None:
-    sizes, source = listed_entries(node.input(1)), node.operand(0).fact.dims
+    sizes, source = vector_elements(node.input(1)), node.operand(0).fact.dims
     if sizes is None or source is None:
         return None
     rank = max(len(sizes), len(source))
@@ -84,7 +83,7 @@ def _broadcast(one: Dim, other: Dim) -> Dim:
 
 
 def _pad(node: Node) -> list[Dim] | None:
-    amounts, source = listed_entries(node.input(1)), node.operand(0).fact.dims
+    amounts, source = vector_elements(node.input(1)), node.operand(0).fact.dims
     if amounts is None:
         return None
     if source is None:
@@ -103,7 +102,7 @@ def _pad(node: Node) -> list[Dim] | None:
 
 
 def _center_crop_pad(node: Node) -> list[Dim] | None:
-    sizes, source = listed_entries(node.input(1)), node.operand(0).fact.dims
+    sizes, source = vector_elements(node.input(1)), node.operand(0).fact.dims
     if sizes is None or source is None:
         return None
     targets = dict(zip(resolve_axes(node.get("axes"), len(source)), sizes, strict=False))
@@ -112,10 +111,10 @@ def _center_crop_pad(node: Node) -> list[Dim] | None:
 
 def _slice(node: Node) -> list[Dim] | None:
     source = node.operand(0).fact.dims
-    starts, ends = listed_entries(node.input(1)), listed_entries(node.input(2))
+    starts, ends = vector_elements(node.input(1)), vector_elements(node.input(2))
     if source is None or starts is None or ends is None:
         return None
-    steps = listed_entries(node.input(4)) if node.input(4) else [1] * len(starts)
+    steps = vector_elements(node.input(4)) if node.input(4) else [1] * len(starts)
     axes = _axes(node, 3, len(source), len(starts))
     if axes is None or steps is None or not len(axes) == len(starts) == len(ends) == len(steps):
         return None
@@ -127,7 +126,7 @@ def _slice(node: Node) -> list[Dim] | None:
 
 
 def _resize(node: Node) -> list[Dim] | None:
-    sizes, source = listed_entries(node.input(3)), node.operand(0).fact.dims
+    sizes, source = vector_elements(node.input(3)), node.operand(0).fact.dims
     scales = node.input(2)
     if not sizes or source is None or (scales is not None and scales.shape != (0,)):
         return None
@@ -139,7 +138,7 @@ def _resize(node: Node) -> list[Dim] | None:
 
 
 def _tile(node: Node) -> list[Dim] | None:
-    repeats, source = listed_entries(node.input(1)), node.operand(0).fact.dims
+    repeats, source = vector_elements(node.input(1)), node.operand(0).fact.dims
     if node.opset < 6 or repeats is None or source is None or len(repeats) != len(source):
         return None
     return [
@@ -148,7 +147,7 @@ def _tile(node: Node) -> list[Dim] | None:
     ]
 
 
-RULES: dict[str, Callable[[Node], list[Dim] | None]] = {
+SHAPE_RULES: dict[str, Callable[[Node], list[Dim] | None]] = {
     "CenterCropPad": _center_crop_pad,
     "ConstantOfShape": _constant_of_shape,
     "Expand": _expand,

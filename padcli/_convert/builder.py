@@ -8,17 +8,18 @@ from typing import Any
 import numpy as np
 from onnx import GraphProto, TensorProto
 
-from padcli._analysis.infer import infer_node
+from padcli._analysis.analysis import Analysis
 from padcli._convert.refusals import CannotConvertError, Findings
 from padcli._io.tensors import from_array
 from padcli._io.weights import LARGE
 from padcli._ir import edit
 from padcli._ir.attributes import make_attribute
 from padcli._ir.core import Graph, Model, Node, Value
-from padcli._ir.fact import UNKNOWN, tensor_type
+from padcli._ir.fact import UNKNOWN, constant_fact, tensor_type
 from padcli._ir.from_proto import index_subgraphs
 from padcli._spec.dtypes import DATA_TYPES, Array, data_type_of, dtype_name, numpy_dtype
 
+ANALYSIS = Analysis(trusts_declared_dtypes=True)
 _FLOATS = (TensorProto.FLOAT16, TensorProto.FLOAT, TensorProto.DOUBLE)
 
 
@@ -41,7 +42,7 @@ class Conversion:
         value = self._constants.get(key)
         if value is None or value.producer is None:
             value = self._constants[key] = self._new_constant(graph, array)
-            value.const_value = array
+            value.fact = constant_fact(array)
         return value
 
     def _new_constant(self, graph: Graph, array: Array) -> Value:
@@ -250,7 +251,8 @@ class Builder:
 def refine_types(node: Node) -> None:
     """Infer the outputs, but keep what was known: a rewrite often hides a shape."""
     known = [(value, value.fact) for value in node.outputs if value and value.fact is not UNKNOWN]
-    infer_node(node)
+    ANALYSIS.run_on_node(node)
     for value, before in known:
-        if before.shape is not None or value.fact is UNKNOWN:
+        is_better = value.const_value is not None or value.fact.partial_value is not None
+        if (before.shape is not None and not is_better) or value.fact is UNKNOWN:
             value.fact = before

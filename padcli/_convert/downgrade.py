@@ -11,7 +11,6 @@ from padcli._convert import table
 from padcli._convert.down import inline, ir
 from padcli._convert.down.driver import Blocker, Pass
 from padcli._convert.down.registry import LOWEST_TARGET
-from padcli._convert.down.writer import Deduce
 from padcli._convert.imports import default_opset, set_default_opset
 from padcli._convert.kernels import find_unrunnable
 from padcli._convert.refusals import Findings, summary
@@ -35,7 +34,7 @@ class _Outcome:
 
 
 def downgrade_model(
-    model: Model, target: int | None, *, ir_version: int | None = None, deduce: Deduce
+    model: Model, target: int | None, *, ir_version: int | None = None
 ) -> ConvertReport:
     """Rewrite `graph.proto` for `target`, or refuse with every node that stands in the way.
 
@@ -58,9 +57,9 @@ def downgrade_model(
             _inline(outcome)
     else:
         original = _copy(proto)
-        outcome = _convert(model, original, opset, deduce, inlines=inlines, is_trial=False)
+        outcome = _convert(model, original, opset, inlines=inlines, is_trial=False)
         if outcome.blockers or opset < LOWEST_TARGET:
-            raise _refusal(outcome, original, opset, deduce, ir_version)
+            raise _refusal(outcome, original, opset, ir_version)
         spread_staleness(outcome.model)
         commit(outcome.model)
         set_default_opset(proto, opset)
@@ -78,17 +77,17 @@ def downgrade_model(
     )
 
 
-def lowest_reachable(model: Model, *, deduce: Deduce) -> tuple[int, tuple[NodeGroup, ...]]:
+def lowest_reachable(model: Model) -> tuple[int, tuple[NodeGroup, ...]]:
     """The lowest target that works, and the nodes that block the next one. Spoils the graph."""
     source = default_opset(model.proto)
     if source is None or source <= LOWEST_TARGET:
         return source or LOWEST_TARGET, ()
     table.check_covered(source)
     original = _copy(model.proto)
-    lowest = _search_up(model, original, LOWEST_TARGET, deduce)
+    lowest = _search_up(model, original, LOWEST_TARGET)
     if lowest == LOWEST_TARGET:
         return lowest, ()
-    return lowest, _grouped(_trial(model, original, lowest - 1, deduce))
+    return lowest, _grouped(_trial(model, original, lowest - 1))
 
 
 def _check_request(source: int | None, target: int | None, ir_version: int | None) -> None:
@@ -116,7 +115,6 @@ def _convert(
     model: Model,
     original: ModelProto,
     target: int,
-    deduce: Deduce,
     *,
     inlines: bool,
     is_trial: bool,
@@ -127,7 +125,7 @@ def _convert(
         return outcome
     if inlines:
         _inline(outcome)
-    _run(outcome, target, deduce, is_trial)
+    _run(outcome, target, is_trial)
     if not outcome.blockers or not outcome.model.functions:
         return outcome
     reachable = reachable_roots(outcome.model)
@@ -140,12 +138,12 @@ def _convert(
         for name in inline.remove_uncalled_functions(retry.model):
             retry.warnings.append(f"function {name} was removed, since nothing calls it")
         retry.model = index_model(model.proto, model.weights)
-    _run(retry, target, deduce, is_trial)
+    _run(retry, target, is_trial)
     return retry
 
 
-def _run(outcome: _Outcome, target: int, deduce: Deduce, is_trial: bool) -> None:
-    done = Pass(outcome.model, target, deduce, is_trial=is_trial)
+def _run(outcome: _Outcome, target: int, is_trial: bool) -> None:
+    done = Pass(outcome.model, target, is_trial=is_trial)
     outcome.blockers = done.blockers
     outcome.rewrites += done.rewrites
     outcome.warnings += done.descent.warnings.sentences()
@@ -199,11 +197,11 @@ def _lower_ir_version(outcome: _Outcome, wanted: int, most: int | None) -> None:
 
 
 def _refusal(
-    failed: _Outcome, original: ModelProto, target: int, deduce: Deduce, ir_version: int | None
+    failed: _Outcome, original: ModelProto, target: int, ir_version: int | None
 ) -> RefusedError:
     groups = _grouped(failed.blockers)
     start = max([LOWEST_TARGET, target + 1, *(blocker.floor for blocker in failed.blockers)])
-    lowest = _search_up(failed.model, original, start, deduce)
+    lowest = _search_up(failed.model, original, start)
     fits = (
         ir_version is None or min(table.least_ir_version(lowest), original.ir_version) <= ir_version
     )
@@ -213,18 +211,18 @@ def _refusal(
     )
 
 
-def _search_up(model: Model, original: ModelProto, candidate: int, deduce: Deduce) -> int:
+def _search_up(model: Model, original: ModelProto, candidate: int) -> int:
     """The lowest target from `candidate` on that works. Each one is really tried."""
     source = default_opset(original) or 0
-    while candidate < source and (blockers := _trial(model, original, candidate, deduce)):
+    while candidate < source and (blockers := _trial(model, original, candidate)):
         candidate = max(candidate + 1, *(blocker.floor for blocker in blockers))
     return min(candidate, source)
 
 
-def _trial(model: Model, original: ModelProto, target: int, deduce: Deduce) -> list[Blocker]:
+def _trial(model: Model, original: ModelProto, target: int) -> list[Blocker]:
     inlines = table.least_ir_version(target) < ir.FIRST_IR_WITH_FUNCTIONS
     fresh = _restored(model, original)
-    return _convert(fresh, original, target, deduce, inlines=inlines, is_trial=True).blockers
+    return _convert(fresh, original, target, inlines=inlines, is_trial=True).blockers
 
 
 def _restored(model: Model, original: ModelProto) -> Model:

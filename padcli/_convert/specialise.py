@@ -10,14 +10,14 @@ from collections.abc import Callable, Hashable
 
 from onnx import FunctionProto
 
-from padcli._convert.elements import infer_with_elements
+from padcli._analysis.analysis import Analysis
 from padcli._io.utf8 import set_text, text
 from padcli._ir import edit
 from padcli._ir.constants import read_constant
 from padcli._ir.core import FunctionId, Graph, Model, Node, Value
-from padcli._ir.fact import UNKNOWN, Fact, tensor_type, without_shapes
+from padcli._ir.fact import UNKNOWN, Fact, constant_fact, tensor_type, without_shapes
 from padcli._ir.from_proto import function_id, index_function
-from padcli._ir.functions import bound_copy, callers_first, calls_in, has_default_subgraph
+from padcli._ir.functions import bound_copy, callers_first, has_default_subgraph
 from padcli._ir.validate import form_problem
 from padcli._spec.dtypes import Array
 from padcli.errors import BadModelError
@@ -25,58 +25,40 @@ from padcli.errors import BadModelError
 _MAX_ARGUMENT_ELEMENTS = 64
 
 
-def type_and_specialise(
-    model: Model,
-    depends_on_call: Callable[[Node], bool],
-    *,
-    constants: bool = False,
-    infer: Callable[[Graph], None] = infer_with_elements,
+def analyze_and_specialize(
+    model: Model, analysis: Analysis, depends_on_call: Callable[[Node], bool]
 ) -> None:
-    """Type the whole model, specialising each function that holds a node that depends on the call.
+    """Analyse the model, specialising each function that holds a node which depends on the call.
 
     In such a function attribute references are bound, absent arguments are absent inputs, and the
-    parameters have the types that its calls agree on. With `constants`, a small constant argument
-    is known too. The first copy keeps the name. A function that nothing calls stays generic.
-
-    Call it on a fresh index, which stays valid. Do not infer a function's parameters again.
+    inputs have the facts that its calls agree on. The first copy keeps the name. A function that
+    nothing calls stays generic.
     """
-    order = callers_first(model)
-    chosen: set[FunctionId] = set()
-    for key in reversed(order):
-        graph = model.functions[key]
-        if has_default_subgraph(graph) or any(
-            node.function_id in chosen if node.callee else depends_on_call(node)
-            for node in graph.all_nodes()
+    chosen: set[Graph] = set()
+    for key in reversed(callers_first(model)):
+        function = model.functions[key]
+        if has_default_subgraph(function) or any(
+            node.callee in chosen if node.callee else depends_on_call(node)
+            for node in function.all_nodes()
         ):
-            chosen.add(key)
+            chosen.add(function)
+    taken = {key[:2]: 0 for key in model.functions}
 
-    calls: dict[FunctionId, list[Node]] = {key: [] for key in order}
-    taken = {key[:2]: 0 for key in order}
+    def specialize(function: Graph, calls: list[Node]) -> list[Graph] | None:
+        return _specialise(function, calls, taken) if function in chosen else None
 
-    def visit(root: Graph) -> None:
-        infer(root)
-        for call in calls_in(root) if chosen else ():
-            calls.setdefault(call.function_id, []).append(call)
-
-    visit(model.main)
-    for key in order:
-        graph = model.functions[key]
-        if key in chosen and calls[key]:
-            for copy in _specialise(graph, calls[key], constants, taken):
-                visit(copy)
-        else:
-            visit(graph)
+    analysis.run(model, specialize)
 
 
 def _specialise(
-    function: Graph, calls: list[Node], constants: bool, taken: dict[tuple[str, str], int]
+    function: Graph, calls: list[Node], taken: dict[tuple[str, str], int]
 ) -> list[Graph]:
     model, original = function.model, function.proto
     assert isinstance(original, FunctionProto)
     groups: dict[Hashable, list[Node]] = {}
     for call in calls:
         if call.is_alive:
-            groups.setdefault(_signature(call, len(function.inputs), constants), []).append(call)
+            groups.setdefault(_signature(call, len(function.inputs)), []).append(call)
     generic = FunctionProto()
     generic.CopyFrom(original)
     copies: list[Graph] = []
@@ -90,19 +72,19 @@ def _specialise(
         model.functions[function_id(proto)] = copy = index_function(proto, model)
         copies.append(copy)
         if is_bound:
-            _describe_parameters(copy, group, constants)
+            _describe_parameters(copy, group)
             _check_bound(copy, group[0])
         for call in group:
             _redirect(call, text(proto.name), is_bound)
     return copies
 
 
-def _signature(call: Node, parameter_count: int, constants: bool) -> Hashable:
+def _signature(call: Node, parameter_count: int) -> Hashable:
     if call.has_reference:
         return None
     arguments: list[Hashable] = []
     for value in map(call.input, range(parameter_count)):
-        array = _small_constant(value) if constants else None
+        array = _small_constant(value)
         contents = None if array is None else (array.shape, array.tobytes())
         arguments.append(value and (without_shapes(value.fact).key, value.rank, contents))
     attributes = sorted(attribute.SerializeToString() for attribute in call.attributes.values())
@@ -124,15 +106,16 @@ def _free_name(key: FunctionId, taken: dict[tuple[str, str], int]) -> str:
     return name
 
 
-def _describe_parameters(function: Graph, calls: list[Node], constants: bool) -> None:
+def _describe_parameters(function: Graph, calls: list[Node]) -> None:
     for index, parameter in enumerate(function.inputs):
         if calls[0].input(index) is None:
             for consumer in list(parameter.consumers):
                 edit.set_inputs(consumer, [None if v is parameter else v for v in consumer.inputs])
             continue
         parameter.fact = _common_type([call.operand(index).fact for call in calls])
-        if constants:
-            parameter.const_value = _small_constant(calls[0].operand(index))
+        array = _small_constant(calls[0].operand(index))
+        if array is not None:
+            parameter.fact = constant_fact(array)
 
 
 def _check_bound(function: Graph, call: Node) -> None:

@@ -8,11 +8,11 @@ from typing import NamedTuple
 from onnx import ModelProto
 
 from padcli._convert import table
-from padcli._convert.builder import Builder, Conversion, refine_types
+from padcli._convert.builder import ANALYSIS, Builder, Conversion, refine_types
 from padcli._convert.imports import default_opset, set_default_opset, set_ir_version
 from padcli._convert.kernels import find_unrunnable
 from padcli._convert.refusals import CannotConvertError, Findings, summary
-from padcli._convert.specialise import type_and_specialise
+from padcli._convert.specialise import analyze_and_specialize
 from padcli._convert.stale import spread_staleness
 from padcli._convert.up import adapters_between
 from padcli._io.weights import Weights
@@ -95,7 +95,7 @@ class _Attempt:
             map(self._depends_on_facts, model.all_nodes())
         )
         if is_typed:
-            type_and_specialise(model, self._depends_on_facts)
+            analyze_and_specialize(model, ANALYSIS, self._depends_on_facts)
         self.conversion = Conversion(model, target, is_typed=is_typed)
         for root in model.roots:
             self._convert_scope(root)

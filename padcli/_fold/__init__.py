@@ -1,7 +1,6 @@
 """Fold Pad, CenterCropPad and Cast, and the constant chains around them."""
 
-from padcli._analysis.constants import deduce
 from padcli._fold.driver import fold_model
 from padcli._fold.pads import computed_pads
 
-__all__ = ["computed_pads", "deduce", "fold_model"]
+__all__ = ["computed_pads", "fold_model"]

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from onnx import SparseTensorProto, TensorProto
 
-from padcli._analysis.constants import PROPAGATED_OPS, SMALL, set_const_value, small_constant
+from padcli._analysis.constants import PROPAGATED_OPS, SMALL, is_well_formed, small_constant
 from padcli._analysis.evaluators import (
     EVALUATION_ERRORS,
     EVALUATORS,
@@ -20,16 +20,15 @@ from padcli._analysis.evaluators import (
     operands_of,
     tensor_bytes,
 )
-from padcli._analysis.kernels.arithmetic import ELEMENTWISE
 from padcli._analysis.kernels.call import TooLargeError, fits_an_array
-from padcli._analysis.shape_values import has_entries
 from padcli._fold.pads import amount_inputs
 from padcli._fold.state import FOLDED_OP_OF, Fold, Reason
 from padcli._fold.streaming import stream
 from padcli._fold.validate import reject
 from padcli._io.tensors import from_array, sparse_to_array, to_array
-from padcli._ir.constants import is_constant, stored_tensor
+from padcli._ir.constants import is_constant, stored_tensor, stored_type
 from padcli._ir.core import Node, Value
+from padcli._ir.fact import constant_fact
 from padcli._spec.dtypes import Array, dtype_name
 from padcli.errors import InvalidOperationError, UndefinedResultError
 
@@ -42,24 +41,12 @@ class Chains:
         self._failed: dict[Value, tuple[Node, Reason]] = {}  # with the node at fault
 
     def note(self, node: Node) -> None:
-        """Take in a node that is not itself to be folded, once `deduce` has seen it."""
+        """Take in a node that is not itself to be folded, once it has been analysed."""
         if node.output.const_value is None:
-            if node.op in EVALUATORS and self.has_constant_operands(node):
+            if node.op in EVALUATORS and self.has_constant_operands(node) and is_well_formed(node):
                 self.pending.update(filter(None, node.outputs))
         elif not self.fold.results.keys().isdisjoint(node.inputs) and self.store_known(node):
             self.fold.rewrites["Constant chain folded"] += 1
-
-    def computes_on_data(self, node: Node) -> bool:
-        """A short cut for most nodes of most models, of which there is nothing to deduce."""
-        data = node.inputs[0] if node.inputs and node.op in ELEMENTWISE else None
-        if (
-            data is None
-            or data.const_value is not None
-            or data.producer is None
-            or data in self.pending
-        ):
-            return False
-        return data.producer.op != "Constant" and not any(map(has_entries, node.inputs))
 
     def note_excluded(self, node: Node) -> None:
         if self.has_constant_operands(node):
@@ -196,10 +183,12 @@ class Chains:
             if value is None:
                 continue
             if result.size <= SMALL:
-                set_const_value(value, result.copy())  # a view would keep its large source alive
+                value.fact = constant_fact(
+                    result.copy()
+                )  # a view would keep its large source alive
             else:
-                set_const_value(value, result)
-                self._computed[value], value.const_value = from_array(result, weights=weights), None
+                self._computed[value] = from_array(result, weights=weights)
+                value.fact = stored_type(self._computed[value])
 
     def _pretend(self, node: Node, max_bytes: int) -> bool:
         """Give large results a type and a size but no data, and take them to be defined."""

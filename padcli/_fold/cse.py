@@ -12,8 +12,7 @@ from padcli._analysis.constants import small_constant
 from padcli._analysis.evaluators import operands_of
 from padcli._fold.state import FOLDED_OP_OF, Fold
 from padcli._ir.core import Node, Value
-
-_RANDOM_PREFIXES = ("Bernoulli", "Dropout", "Multinomial", "Random")
+from padcli._spec.traits import MAY_BE_RANDOM
 
 
 class RepeatedNodes:
@@ -83,4 +82,4 @@ def _is_repeatable(node: Node) -> bool:
     """Whether the same inputs always give the same results."""
     if not node.standard_op or node.subgraphs or node.has_reference:
         return False  # a body may be random, and so may one that a reference stands for
-    return node.schema is not None and not node.op.startswith(_RANDOM_PREFIXES)
+    return node.schema is not None and node.op not in MAY_BE_RANDOM

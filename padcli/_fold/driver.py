@@ -8,8 +8,8 @@ from functools import partial
 
 from onnx import FunctionProto
 
-from padcli._analysis.constants import PROPAGATED_OPS, is_well_formed, propagate_within
-from padcli._analysis.infer import infer_graph, infer_node
+from padcli._analysis.analysis import Analysis, forget_facts
+from padcli._analysis.constants import PROPAGATED_OPS, is_well_formed
 from padcli._defaults import DEFAULT_MAX_GROWTH, FOLDED_OPS
 from padcli._fold import pads
 from padcli._fold.casts import Casts
@@ -25,7 +25,6 @@ from padcli._fold.dedupe_constants import merge_equal_results
 from padcli._fold.explain import Left, explain, grouped
 from padcli._fold.fuse_pad import absorb_pads
 from padcli._fold.inline_if import inline_decided_branches
-from padcli._fold.parameters import type_parameters
 from padcli._fold.state import FOLDED_OP_OF, Fold
 from padcli._fold.validate import broken_rule, reject
 from padcli._ir.core import Graph, Model, Node
@@ -55,10 +54,12 @@ def fold_model(
     left: list[Left] = []
     warnings: list[str] = []
 
+    excluded = {op for op, family in FOLDED_OP_OF.items() if family not in ops}
+    analysis = Analysis(unevaluated_ops=excluded, max_growth=max_growth)
     sure_to_run = _sure_to_run(model)
 
     def fold_root(root: Graph) -> None:
-        fold = Fold(root, ops, max_growth, root in sure_to_run, dry_run)
+        fold = Fold(root, ops, analysis, root in sure_to_run, dry_run)
         _settle(fold)
         rewrites.update(+fold.rewrites)
         if rewrites.total():
@@ -73,7 +74,10 @@ def fold_model(
             separate_reused_names(root)
         commit_graph(root)
 
-    type_parameters(model)
+    forget_facts(model)
+    if any(node.op in FOLDED_OP_OF for f in model.functions.values() for node in f.all_nodes()):
+        analysis.run(model)  # for the dtypes of the functions' inputs
+        model.inference_cache.clear()  # more may be proven of a call once its function is folded
     # A caller's shapes are inferred through the messages of its callees, so those go first.
     for key in reversed(callers_first(model)):
         function = model.functions[key]
@@ -122,7 +126,7 @@ class _Round:
         fold = self.fold
         fold.targets.clear()
         fold.reasons.clear()
-        infer_graph(fold.root, self.visit)
+        fold.analysis.run_on_graph(fold.root, self.visit)
         sweep(fold)
         # These depend on who else reads a value, which is known only now.
         self.chains.store_parts_of_amounts()
@@ -142,13 +146,12 @@ class _Round:
             self.repeated.note(node)
         if node.op == "If" and node.standard_op:
             self.choices.append(node)
-        if node.op not in PROPAGATED_OPS:
-            return
-        if (family is None and self.chains.computes_on_data(node)) or not is_well_formed(node):
+        if node.op not in PROPAGATED_OPS or not node.outputs or node.outputs[0] is None:
             return
         if family is None:
-            propagate_within(node, self.fold.max_growth)
             self.chains.note(node)
+        elif not is_well_formed(node):
+            return
         elif family not in self.fold.ops:
             self.chains.note_excluded(node)
         elif not self._dispose_of(node, family):
@@ -157,7 +160,7 @@ class _Round:
     def _dispose_of(self, node: Node, family: str) -> bool:
         fold, chains = self.fold, self.chains
         if len(node.inputs) > 1 and chains.resolve_settings(node):
-            infer_node(node)
+            fold.analysis.run_on_node(node)
         if rule := broken_rule(node):
             fold.reasons[node] = reject(fold, node, rule)
             return False
@@ -165,7 +168,6 @@ class _Round:
             fold.rewrites[f"Unused {family} dropped"] += 1
             fold.remove(node)
             return True
-        propagate_within(node, fold.max_growth)
         is_folded = node.output.const_value is not None and chains.store_known(node)
         if not is_folded:
             if self.rewrites[family](node):

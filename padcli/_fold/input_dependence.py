@@ -7,14 +7,12 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from padcli._analysis.infer import FIRST_INPUT_READ
-from padcli._analysis.shape_values import Unknown, entries_of
 from padcli._ir.constants import stored_tensor
 from padcli._ir.core import Graph, Node, Value
+from padcli._ir.dim import Symbol
 from padcli._ir.from_proto import values_read
 from padcli._spec.dtypes import Array
-
-_SIZED_BY_CONTENTS = ("Compress", "If", "Loop", "NonMaxSuppression", "NonZero", "Unique")
+from padcli._spec.traits import DATA_DEPENDENT_SHAPE, FIRST_SHAPE_OPERAND, READS_ONLY_SHAPE
 
 
 class Cause(NamedTuple):
@@ -87,11 +85,11 @@ class Causes:
         for value in read:
             contents |= self._of_contents.get(value, 0)
             sizes |= self._sizes(value)
-        if node.op in ("Shape", "Size"):
+        if node.op in READS_ONLY_SHAPE:
             contents = sizes
-        elif node.op in _SIZED_BY_CONTENTS:
+        elif node.op in DATA_DEPENDENT_SHAPE:
             sizes |= contents
-        for setting in node.inputs[FIRST_INPUT_READ.get(node.op, len(node.inputs)) :]:
+        for setting in node.inputs[FIRST_SHAPE_OPERAND.get(node.op, len(node.inputs)) :]:
             sizes |= self._of_contents.get(setting, 0) if setting else 0
         for output in node.outputs:
             if (
@@ -100,16 +98,18 @@ class Causes:
                 or stored_tensor(output) is not None
             ):
                 continue
-            entries = entries_of(output)
-            self._of_contents[output] = contents if entries is None else self._of_entries(entries)
+            elements = output.fact.partial_value
+            self._of_contents[output] = (
+                contents if elements is None else self._of_elements(elements)
+            )
             kept = 0  # a size that keeps its label is not what the others depend on
             for size in output.fact.dims or ():
                 kept |= self._of_label.get(size, 0) if isinstance(size, str) else 0
             self._of_sizes[output] = sizes & ~kept or sizes
 
-    def _of_entries(self, entries: Array) -> int:
+    def _of_elements(self, elements: Array) -> int:
         mask = 0
-        for entry in entries.flat:
-            for value, axis in entry.origins if isinstance(entry, Unknown) else ():
+        for element in elements.flat:
+            for value, axis in element.origins if isinstance(element, Symbol) else ():
                 mask |= self._of_contents.get(value, 0) if axis is None else self._size(value, axis)
         return mask

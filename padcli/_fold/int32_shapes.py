@@ -9,8 +9,7 @@ from __future__ import annotations
 import numpy as np
 from onnx import TensorProto
 
-from padcli._analysis.constants import is_well_formed, propagate_within, small_constant
-from padcli._analysis.infer import infer_node
+from padcli._analysis.constants import is_well_formed, small_constant
 from padcli._analysis.kernels.rearrange import REARRANGERS
 from padcli._fold.constant_folding import upstream
 from padcli._fold.state import Fold
@@ -63,8 +62,7 @@ class Detours:
         inputs = [*(self._wide_part(part, node) for part in parts), *node.inputs[len(parts) :]]
         outputs = [v and edit.new_value(node.graph, f"{v.name}_int64") for v in node.outputs]
         twin = edit.insert_node(node, node.op, inputs, outputs, node.attributes)
-        infer_node(twin)
-        propagate_within(twin, self.fold.max_growth)
+        self.fold.analysis.run_on_node(twin)
         for old, new in zip(node.outputs, outputs, strict=True):
             if old and new:
                 self._twins[old] = new

@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 from onnx import TensorProto
 
+from padcli._analysis.analysis import Analysis
 from padcli._io.tensors import from_array
 from padcli._ir import edit
 from padcli._ir.core import Graph, Model, Node, Value
-from padcli._ir.fact import tensor_type
+from padcli._ir.fact import constant_fact, tensor_type
 from padcli._ir.from_proto import values_read
 from padcli._spec.dtypes import Array, dtype_name
 from padcli._spec.schemas import schema_at
@@ -37,7 +38,7 @@ class Fold:
         self,
         root: Graph,
         ops: Collection[str],
-        max_growth: int,
+        analysis: Analysis,
         is_sure_to_run: bool,
         is_dry_run: bool,
     ) -> None:
@@ -45,7 +46,8 @@ class Fold:
         self.is_sure_to_run = is_sure_to_run
         self.model: Model = root.model
         self.ops = ops
-        self.max_growth = max_growth
+        self.analysis = analysis
+        self.max_growth = analysis.max_growth
         self.is_dry_run = is_dry_run
         self.rewrites: collections.Counter[str] = collections.Counter()
         self.results: dict[Value, None] = {}  # the constants that the fold made
@@ -130,7 +132,7 @@ class Fold:
     def new_constant(self, consumer: Node, stem: str, array: Array) -> Value:
         value = edit.new_value(consumer.graph, stem)
         self._define(value, from_array(array), consumer)
-        value.const_value = array
+        value.fact = constant_fact(array)
         return value
 
     def _define(self, value: Value, tensor: TensorProto, anchor: Node) -> None:
@@ -149,7 +151,7 @@ class Fold:
             outer = edit.new_value(self.root, value.name)
             edit.set_initializer(outer, tensor)
             edit.insert_node(anchor, "Identity", [outer], [value])
-        if not is_plain:
+        if not is_plain and value.const_value is None:
             value.fact = tensor_type(dtype, tuple(tensor.dims))
         self.results[value] = None
 

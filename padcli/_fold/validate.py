@@ -11,7 +11,7 @@ from padcli import ops
 from padcli._analysis.constants import small_constant
 from padcli._fold.state import Fold, Reason
 from padcli._ir.core import Node, Value
-from padcli._ir.fact import Shape
+from padcli._ir.dim import Shape
 from padcli._spec.dtypes import DATA_TYPES, dtype_name
 from padcli._spec.schemas import schema_at
 from padcli.errors import InvalidOperationError, RefusedError

@@ -10,7 +10,7 @@ from onnx import SparseTensorProto, TensorProto
 from padcli._io.tensors import from_array, sparse_to_array, to_array
 from padcli._io.weights import LARGE
 from padcli._ir.core import Value
-from padcli._ir.fact import UNKNOWN, Fact, tensor_type
+from padcli._ir.fact import UNKNOWN, Fact, constant_fact, tensor_type
 from padcli._spec.dtypes import DATA_TYPES, Array
 
 _SHORT_FORMS = {
@@ -61,7 +61,7 @@ def is_constant(value: Value) -> bool:
 def read_constant(value: Value | None, max_elements: int | None = None) -> Array | None:
     """The contents, or None if the value is absent, not constant, or larger than asked for.
 
-    Do not write to the array: small ones are kept in `value.const_value`.
+    Do not write to the array: a small one is kept in the value's fact.
     """
     if value is None:
         return None
@@ -80,5 +80,5 @@ def read_constant(value: Value | None, max_elements: int | None = None) -> Array
     else:
         array = sparse_to_array(tensor, weights)
     if array.nbytes <= LARGE:
-        value.const_value = array
+        value.fact = constant_fact(array)
     return array

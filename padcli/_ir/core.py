@@ -23,7 +23,8 @@ from onnx import (
 from padcli._io.utf8 import text
 from padcli._io.weights import Weights
 from padcli._ir.attributes import attribute_value
-from padcli._ir.fact import UNKNOWN, Fact, Shape
+from padcli._ir.dim import Shape
+from padcli._ir.fact import UNKNOWN, Fact
 from padcli._spec.dtypes import Array
 from padcli._spec.schemas import schema_at
 
@@ -34,7 +35,6 @@ class Value:
     """One name in one graph. Two values with the same name may be different things."""
 
     __slots__ = (
-        "const_value",
         "consumers",
         "fact",
         "graph",
@@ -57,8 +57,7 @@ class Value:
         self.output_count = 0
         self.is_annotated = False  # a quantization annotation names it
         self.is_stale = False  # its declared type is no longer right, and goes on commit
-        self.fact: Fact = UNKNOWN  # filled by `shapes`
-        self.const_value: Array | None = None  # its contents, once read or worked out
+        self.fact: Fact = UNKNOWN  # filled in by the analysis
 
     @property
     def is_output(self) -> bool:
@@ -72,6 +71,11 @@ class Value:
     @property
     def is_used(self) -> bool:
         return bool(self.consumers) or self.keeps_name
+
+    @property
+    def const_value(self) -> Array | None:
+        """Its contents, once worked out or read. `read_constant` also reads a stored tensor."""
+        return self.fact.const_value
 
     @property
     def dtype(self) -> int:
@@ -252,7 +256,7 @@ class Model:
         self.functions: dict[FunctionId, Graph] = {}
         self.names: set[str] = set()  # every value name anywhere in the model
         self.name_counts: dict[str, int] = {}
-        self.inferred: dict[object, tuple[Fact, ...]] = {}  # the memo of `shapes`
+        self.inference_cache: dict[object, tuple[Fact, ...]] = {}
 
     @property
     def roots(self) -> list[Graph]:
@@ -261,6 +265,11 @@ class Model:
     def all_nodes(self) -> Iterator[Node]:
         for root in self.roots:
             yield from root.all_nodes()
+
+    def all_graphs(self) -> Iterator[Graph]:
+        yield from self.roots
+        for node in self.all_nodes():
+            yield from node.subgraphs
 
     def new_name(self, stem: str) -> str:
         """A value name that nothing in the model has."""

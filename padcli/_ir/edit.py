@@ -136,7 +136,8 @@ def set_initializer(value: Value, tensor: TensorProto) -> None:
     else:
         set_text(tensor, "name", [value.name])
     value.producer, value.initializer = None, tensor
-    value.fact = tensor_type(tensor.data_type, tuple(tensor.dims[:]))
+    if value.const_value is None:
+        value.fact = tensor_type(tensor.data_type, tuple(tensor.dims[:]))
     value.graph.is_edited = True
 
 

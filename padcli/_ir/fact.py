@@ -1,4 +1,4 @@
-"""The type of a value, as far as it is proven."""
+"""What is proven of a value: its type, its shape and, if it is small, its contents."""
 
 from __future__ import annotations
 
@@ -8,21 +8,26 @@ from dataclasses import dataclass
 from onnx import TypeProto
 
 from padcli._io.utf8 import set_text, text
-from padcli._spec.dtypes import dtype_name
-
-Shape = tuple[int | None, ...]
-Dims = tuple[int | str | None, ...]  # a string labels an unknown size and proves nothing
+from padcli._ir.dim import Dim, Dims, Shape, Symbol
+from padcli._spec.dtypes import Array, data_type_of, dtype_name, numpy_dtype
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Fact:
-    """Made by the functions below, which reuse instances. Never edit `proto`."""
+    """All that is proven of a value. Made by the functions below, which reuse instances."""
 
     key: bytes  # `proto`, serialised
-    proto: TypeProto
+    proto: TypeProto  # never edit it
     dtype: int  # 0 if unknown, or not a tensor
     dims: Dims | None  # None if the rank is unknown
-    shape: Shape | None  # `dims` without the labels
+    shape: Shape | None
+    const_value: Array | None = None  # never write to it
+    # Python numbers and Symbols, for a small tensor of which only some elements are known.
+    partial_value: Array | None = None
+
+    @property
+    def type_only(self) -> Fact:
+        return _from_key(self.key)
 
 
 @functools.lru_cache(maxsize=1 << 14)
@@ -31,7 +36,7 @@ def _from_key(key: bytes) -> Fact:
     tensor = proto.tensor_type
     if not tensor.HasField("shape"):
         return Fact(key, proto, tensor.elem_type, None, None)
-    dims: list[int | str | None] = []
+    dims: list[Dim] = []
     for dim in tensor.shape.dim:
         if dim.dim_value < 0:  # some exporters write -1 for unknown
             dim.ClearField("dim_value")
@@ -61,11 +66,24 @@ def tensor_type(dtype: int, dims: Dims | None = None) -> Fact:
     return type_from_proto(proto)
 
 
-def without_shapes(known: Fact) -> Fact:
+def constant_fact(array: Array) -> Fact:
+    plain = tensor_type(data_type_of(array.dtype).code, array.shape)
+    return Fact(plain.key, plain.proto, plain.dtype, plain.dims, plain.shape, array)
+
+
+def partial_fact(dtype: int, elements: Array) -> Fact:
+    """For an array of Python numbers and Symbols. Without a Symbol it is a constant."""
+    if not any(type(element) is Symbol for element in elements.flat):
+        return constant_fact(elements.astype(numpy_dtype(dtype)))
+    plain = tensor_type(dtype, elements.shape)
+    return Fact(plain.key, plain.proto, dtype, plain.dims, plain.shape, None, elements)
+
+
+def without_shapes(fact: Fact) -> Fact:
     """The same type with every shape forgotten, inside sequences and optionals too."""
-    if known.dtype:
-        return tensor_type(known.dtype)
-    proto = inner = TypeProto.FromString(known.key)
+    if fact.dtype:
+        return tensor_type(fact.dtype)
+    proto = inner = TypeProto.FromString(fact.key)
     while (kind := inner.WhichOneof("value")) in ("sequence_type", "optional_type", "map_type"):
         holder = getattr(inner, kind)
         inner = holder.value_type if kind == "map_type" else holder.elem_type
@@ -78,9 +96,11 @@ def describe_type(proto: TypeProto) -> str:
     """Such as `float[batch,3,?]` or `sequence<int64[2]>`."""
     kind = proto.WhichOneof("value")
     if kind == "tensor_type":
-        known = type_from_proto(proto)
-        sizes = ["..."] if known.dims is None else ["?" if d is None else d for d in known.dims]
-        return f"{dtype_name(known.dtype)}[{','.join(map(str, sizes))}]"
+        fact = type_from_proto(proto)
+        sizes = ["?" if size is None else size for size in fact.dims or ()]
+        if fact.dims is None:
+            sizes = ["..."]
+        return f"{dtype_name(fact.dtype)}[{','.join(map(str, sizes))}]"
     if kind == "map_type":
         key, value = proto.map_type.key_type, proto.map_type.value_type
         return f"map<{dtype_name(key)},{describe_type(value)}>"

@@ -9,7 +9,7 @@ from onnx import ModelProto, ValueInfoProto
 
 from padcli._convert.downgrade import lowest_reachable
 from padcli._convert.upgrade import highest_opset
-from padcli._fold import deduce, fold_model
+from padcli._fold import fold_model
 from padcli._io.load import open_model
 from padcli._io.model_file import ModelFile
 from padcli._io.proto_walk import model_tensors
@@ -34,7 +34,7 @@ def inspect_model(source: Path | ModelProto, pins: Pins, hashes: bool = False) -
         fold, after_fold = _trial_fold(file, warnings)
         lowest = highest = None
         if "" in opsets:
-            lowest = _limit(file, lambda model: lowest_reachable(model, deduce=deduce), warnings)
+            lowest = _limit(file, lowest_reachable, warnings)
             highest = _limit(file, highest_opset, warnings)
         return InspectReport(
             input=file.label,

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 from onnx import ModelProto
 
-from padcli._analysis.infer import infer_graph
 from padcli._io.model_file import ModelFile
 from padcli._io.proto_walk import model_nodes
 from padcli._io.utf8 import is_default_domain, text
@@ -97,9 +96,8 @@ def _upgrade(model: Model, job: Job) -> ConvertReport:
 
 def _downgrade(model: Model, opset: int | None, ir_version: int | None) -> ConvertReport:
     from padcli._convert.downgrade import downgrade_model
-    from padcli._fold import deduce
 
-    return downgrade_model(model, opset, ir_version=ir_version, deduce=deduce)
+    return downgrade_model(model, opset, ir_version=ir_version)
 
 
 def _prepare(model: Model, job: Job) -> tuple[FoldReport, ConvertReport | None]:
@@ -136,10 +134,10 @@ def _convert_either_way(model: Model, job: Job) -> ConvertReport | None:
 
 def _declare_proven_output_sizes(model: Model) -> None:
     """A compiler that needs fixed input sizes wants the output sizes that follow from them."""
-    from padcli._fold import deduce
+    from padcli._analysis.analysis import Analysis
     from padcli._fold.cleanup import mark_contradicted_declarations
 
-    infer_graph(model.main, deduce)
+    Analysis().run_on_graph(model.main)
     mark_contradicted_declarations(model.main)
     for info, value in zip(model.proto.graph.output, model.main.outputs, strict=True):
         dims = info.type.tensor_type.shape.dim

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from onnx import ModelProto
 
-from padcli._fold import deduce
 from padcli._io.load import open_model
 from padcli._io.model_file import ModelFile
 from padcli._ir.input_shapes import apply_pins
@@ -48,7 +47,7 @@ def verify_result(
         )
         if is_plain and are_identical(a, b):
             return VerifyReport("pass", "the result is the same model, so nothing had to run")
-        return verify_models(a, b, ("the original", "the result"), sizes, options, deduce, progress)
+        return verify_models(a, b, ("the original", "the result"), sizes, options, progress)
 
 
 def verify_pair(
@@ -62,7 +61,7 @@ def verify_pair(
     with open_model(first) as a, open_model(second) as b:
         check_pins(a, pins)
         sizes = apply_pins(a.proto, pins.dims, pins.shapes)
-        report = verify_models(a, b, ("A", "B"), sizes, options, deduce, progress)
+        report = verify_models(a, b, ("A", "B"), sizes, options, progress)
         a.weights.check_unchanged()
         b.weights.check_unchanged()
         return report, describe_files([*a.weights.sources, *b.weights.sources], hashes)

@@ -19,7 +19,7 @@ from padcli._verify.runner import started_runner
 from padcli._verify.search import Search
 from padcli._verify.seeds import give_seeds
 from padcli._verify.sizes import Sizes
-from padcli._verify.subject import Deduce, Subject, flattened
+from padcli._verify.subject import Subject, flattened
 from padcli._verify.trials import Trials
 from padcli._verify.user_inputs import read_input_sets
 from padcli.options import VerifyOptions
@@ -43,10 +43,8 @@ def verify_models(
     labels: Labels,
     pinned: Sizes,
     options: VerifyOptions,
-    deduce: Deduce,
     progress: Progress,
 ) -> VerifyReport:
-    """`deduce` only informs the choice of inputs and probes; no result is taken from it."""
     with started_runner(options, max(a.size, b.size)) as runner:  # it starts up meanwhile
         progress("Comparing the graphs", 0, 1)
         protos = flattened(a), flattened(b)
@@ -63,8 +61,7 @@ def verify_models(
                 replace(m, proto=ModelProto.FromString(s)) for m, s in ((a, ours), (b, theirs))
             ]
             subjects = [
-                Subject(m, flattened(m), name, deduce)
-                for m, name in zip(halves, labels, strict=True)
+                Subject(m, flattened(m), name) for m, name in zip(halves, labels, strict=True)
             ]
             trials = _trials(subjects, {}, part_options, bench, no_progress)
             verdict = Judge(trials, [], seeds_match=True).verdict().verdict
@@ -73,7 +70,7 @@ def verify_models(
 
         part_options = replace(options, inputs=(), input_ranges={}, runs=None, save_inputs=None)
         seeds_match = give_seeds(*protos)
-        subjects = [Subject(*each, deduce) for each in zip((a, b), protos, labels, strict=True)]
+        subjects = [Subject(*each) for each in zip((a, b), protos, labels, strict=True)]
         input_sets = read_input_sets(subjects[0], options)
         trials = _trials(subjects, pinned, options, bench, progress)
         report = Judge(trials, input_sets, seeds_match, parts_agree).verdict()

@@ -12,7 +12,8 @@ import numpy as np
 from onnx import TypeProto
 
 from padcli._io.utf8 import encoded
-from padcli._ir.fact import Dims, describe_type, type_from_proto
+from padcli._ir.dim import Dims
+from padcli._ir.fact import describe_type, type_from_proto
 from padcli._spec.dtypes import DATA_TYPES, Array, DataType, numpy_dtype
 from padcli._verify.hints import Hint
 from padcli._verify.runner import HaltError

@@ -140,7 +140,12 @@ def altered_weights(plan: Plan, edge: Pair) -> Iterator[tuple[Value, Value]]:
     for node in plan.part_before(edge):
         for a in ours.forms[node].inputs if node in ours.forms else ():
             for b in theirs.by_name.get(a.name, ()) if a and a in ours.stored else ():
-                if a and b in theirs.stored and a.fact is b.fact and ours.of[a] != theirs.of[b]:
+                if (
+                    a
+                    and b in theirs.stored
+                    and a.fact.key == b.fact.key
+                    and ours.of[a] != theirs.of[b]
+                ):
                     yield a, b
 
 

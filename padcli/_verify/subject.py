@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from onnx import ModelProto, TensorProto
 
-from padcli._analysis.infer import declared_types, infer_graph
+from padcli._analysis.analysis import Analysis
+from padcli._analysis.infer import declared_types
 from padcli._io.model_file import ModelFile
 from padcli._io.utf8 import set_text, text
 from padcli._ir.constants import read_constant
@@ -19,7 +18,6 @@ from padcli._spec.dtypes import DATA_TYPES
 from padcli._verify.inlining import inlined
 from padcli._verify.seeds import RANDOM_OPS, random_nodes
 
-Deduce = Callable[[Node], None]
 READS_ONLY_SHAPE = ("Shape", "Size")
 _COARSEST_LAST = (
     0,
@@ -32,7 +30,7 @@ _NOT_NAMES = ("", "?", "None", "unk", "-1")  # what exporters write for a size w
 
 
 class Subject:
-    def __init__(self, file: ModelFile, proto: ModelProto, label: str, deduce: Deduce) -> None:
+    def __init__(self, file: ModelFile, proto: ModelProto, label: str) -> None:
         """`proto` is the model's, made ready by `flattened` and `give_seeds`."""
         self.file = file
         self.label = label
@@ -46,7 +44,7 @@ class Subject:
         self.precision: dict[Value, int] = {}  # the coarsest float type of the arithmetic before it
         self.dead: set[Graph] = set()  # branches that no input can reach
         self._declared: dict[Value, int] = {}
-        infer_graph(self.main, deduce)
+        Analysis().run_on_graph(self.main)
         self._survey(self.main)
 
     def dtype(self, value: Value) -> int:

@@ -7,7 +7,6 @@ from onnx import helper
 
 from padcli._convert.downgrade import downgrade_model
 from padcli._convert.table import least_ir_version, newest_target
-from padcli._fold import deduce
 from padcli._io.proto_walk import model_nodes
 from padcli._ir.from_proto import index_model
 from padcli.errors import RefusedError
@@ -52,7 +51,7 @@ def pinned(model, sizes):
 
 def with_report(model, target, **options):
     result = copy_of(model)
-    return result, downgrade_model(index_model(result), target, deduce=deduce, **options)
+    return result, downgrade_model(index_model(result), target, **options)
 
 
 def downgraded(model, target, **options):

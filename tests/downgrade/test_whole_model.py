@@ -6,7 +6,6 @@ import pytest
 from onnx import helper, numpy_helper
 
 from padcli._convert.downgrade import lowest_reachable
-from padcli._fold import deduce
 from padcli._ir.from_proto import index_model
 from padcli.errors import UsageError
 from tests.downgrade.cases import CUBE, IMAGE, MATRIX, ints
@@ -67,7 +66,7 @@ def test_refusal_names_the_lowest_opset_that_works(source, inputs, body, nearest
     assert words in error.blockers[0].reason
     assert error.nearest_opset == refusal(model, 7).nearest_opset == nearest
     downgraded(model, nearest)
-    lowest, groups = lowest_reachable(index_model(copy_of(model)), deduce=deduce)
+    lowest, groups = lowest_reachable(index_model(copy_of(model)))
     assert (lowest, groups) == (nearest, error.blockers)
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from padcli._analysis.infer import infer_model
-from padcli._fold import computed_pads, deduce
+from padcli._analysis.analysis import Analysis
+from padcli._fold import computed_pads
 from padcli._ir.from_proto import index_model
 from padcli.errors import RefusedError, UsageError
 from tests.fold.harness import fold, fold_only
@@ -115,10 +115,10 @@ def test_ops_limits_what_is_touched():
         fold(text, ops=["Conv"])
 
 
-def test_deduce_edits_nothing():
+def test_analysis_edits_nothing():
     model = parse(TORCH % "batch,1,5", 13)
     graph = index_model(model)
-    infer_model(graph, deduce)
+    Analysis().run(graph)
     assert graph.main.values["p"].const_value.tolist() == [0, 0, 0, 0, 0, 3]
     assert graph.main.values["y"].shape == (None, 1, 7)
     assert graph.main.values["s"].const_value is None

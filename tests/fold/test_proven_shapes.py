@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 
-from padcli._analysis.infer import infer_model
-from padcli._fold import deduce
+from padcli._analysis.analysis import Analysis
 from padcli._ir.from_proto import index_model
 from tests.fold.harness import made_up_inputs
 from tests.support import parse, run
@@ -27,7 +26,7 @@ def model_of(nodes, shape="1,1,10,10", opset=21):
 
 def proven(model):
     graph = index_model(model)
-    infer_model(graph, deduce)
+    Analysis().run(graph)
     return graph.main.outputs[0].shape
 
 
@@ -86,7 +85,7 @@ def test_a_scan_proves_the_shape_of_a_slice_but_not_of_its_state():
         y = Scan<num_scan_inputs=1, body = body (float[9] state, float[9] row) => (float[9] next) {
             next = Add(state, row) }>(s, x) }""")
     graph = index_model(model)
-    infer_model(graph)
+    Analysis().run(graph)
     assert [value.shape for value in graph.main.first.subgraphs[0].inputs] == [None, (3,)]
 
 

@@ -52,7 +52,7 @@ def test_report_counts_nodes_by_step():
 
 
 def test_types_are_not_inferred_without_need(monkeypatch):
-    monkeypatch.delattr(upgrade, "type_and_specialise")
+    monkeypatch.delattr(upgrade, "analyze_and_specialize")
     assert with_report(model_at(11, SQUEEZE), 18)[1].rewrites == {"Squeeze 11 to 13": 1}
 
 

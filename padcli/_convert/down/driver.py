@@ -9,21 +9,19 @@ from __future__ import annotations
 from collections import Counter
 from typing import NamedTuple
 
-from padcli._analysis.infer import infer_graph
 from padcli._convert import table
+from padcli._convert.builder import ANALYSIS
 from padcli._convert.down import ADAPTERS, EXPANSIONS, PLAIN_STEPS, legality
 from padcli._convert.down.control import declare_ranks_in_scan
 from padcli._convert.down.detours import go_round_type, lacks_kernel
 from padcli._convert.down.layout import axes_from_front
 from padcli._convert.down.registry import Result, Rewrite
-from padcli._convert.down.writer import Deduce, Descent, Writer
-from padcli._convert.elements import infer_with_elements
+from padcli._convert.down.writer import Descent, Writer
 from padcli._convert.refusals import CannotConvertError
-from padcli._convert.specialise import type_and_specialise
+from padcli._convert.specialise import analyze_and_specialize
 from padcli._ir import edit
 from padcli._ir.attributes import UnboundAttributeError
 from padcli._ir.core import Graph, Model, Node, Value
-from padcli._ir.fact import UNKNOWN, Fact
 
 _MAX_NESTING = 24  # rewrites of rewrites; far more than any valid node needs
 
@@ -44,15 +42,15 @@ class _BlockedError(Exception):
 
 
 class Pass:
-    def __init__(self, model: Model, target: int, deduce: Deduce, *, is_trial: bool) -> None:
+    def __init__(self, model: Model, target: int, *, is_trial: bool) -> None:
         self.model = model
         self.target = target
-        self.descent = Descent(model, target, deduce, is_trial=is_trial)
+        self.descent = Descent(model, target, is_trial=is_trial)
         self.blockers: list[Blocker] = []
         self.rewrites: Counter[str] = Counter()
         self.unproven: list[tuple[str, str]] = []  # operators and labels
         self._source, self._may_hide_type = target, False  # of the model's node now being lowered
-        type_and_specialise(model, self._changes, constants=True, infer=self._infer)
+        analyze_and_specialize(model, ANALYSIS, self._changes)
         self._unused_before = {value for root in model.roots for value in _unused_values(root)}
         for root in model.roots:
             self._lower_scope(root)
@@ -66,21 +64,6 @@ class Pass:
 
     def _has_illegal_axis(self, node: Node) -> bool:
         return self.target < 11 and legality.has_negative_axis(node)
-
-    def _infer(self, root: Graph) -> None:
-        """Deduced constants, together with the element types that only declarations give."""
-        declared: dict[Value, Fact] = {}
-        if root.in_function or not all(node.standard_op for node in root.all_nodes()):
-            infer_with_elements(root)
-            declared = {v: v.fact for node in root.all_nodes() for v in node.outputs if v}
-
-        def then(node: Node) -> None:
-            for value in filter(None, node.outputs if declared else ()):
-                if value.fact is UNKNOWN or (value.rank is None and declared[value].shape):
-                    value.fact = declared[value]
-            self.descent.deduce(node)
-
-        infer_graph(root, then)
 
     def _is_dead(self, node: Node) -> bool:
         needed = any(v and (v.is_used or v in self._unused_before) for v in node.outputs)

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from padcli._convert.refusals import CannotConvertError
 from padcli._ir.constants import read_constant
 from padcli._ir.core import Node, Value
+from padcli._ir.dim import Symbol
 from padcli._spec.dtypes import DATA_TYPES, Array
 
 MAX_ELEMENTS = 1 << 16
@@ -106,29 +105,31 @@ def used_output(node: Node, index: int) -> Value | None:
     return value if value is not None and value.is_used else None
 
 
-def entries_of(vector: Value) -> list[Any] | None:
-    """The elements of a short vector: numbers, and markers for those known only at run time.
-
-    `deduce` leaves a partly known vector in the `entries` of the value's type.
-    """
+def entries_of(vector: Value) -> list[int | Symbol] | None:
+    """The elements of a short vector: numbers, and Symbols for those known only at run time."""
     array = constant_of(vector)
-    if array is None and getattr(vector.fact, "value", None) is vector:
-        array = getattr(vector.fact, "entries", None)
+    if array is None:
+        array = vector.fact.partial_value
     return None if array is None or array.ndim != 1 else list(array.tolist())
 
 
-def is_size_of(entry: Any, data: Value, axis: int) -> bool:
+def is_size_of(entry: int | Symbol, data: Value, axis: int) -> bool:
     """Whether one of `entries_of` equals the size of that axis on every run."""
     if isinstance(entry, int):
         return entry == size_of(data, axis)
-    if not getattr(entry, "is_size", False):
+    if not entry.is_size:
         return False
     origin, origin_axis = entry.origins[0]
     if origin is data and origin_axis == axis:
         return True
     dims, other = data.fact.dims or (), origin.fact.dims or ()
     label = dims[axis] if axis < len(dims) else None
-    if not isinstance(label, str) or origin_axis >= len(other) or other[origin_axis] != label:
+    if (
+        not isinstance(label, str)
+        or origin_axis is None
+        or origin_axis >= len(other)
+        or other[origin_axis] != label
+    ):
         return False
     # A name counts only if one input axis bears it: nothing makes a caller keep two axes equal.
     inputs = data.graph.model.main.inputs

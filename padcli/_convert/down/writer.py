@@ -7,22 +7,19 @@ for a fixed shape and the general form for a symbolic one.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from onnx import NodeProto, TensorProto
 
-from padcli._analysis.infer import infer_graph
-from padcli._convert.builder import Builder, Conversion, refine_types
+from padcli._convert.builder import ANALYSIS, Builder, Conversion, refine_types
 from padcli._io.tensors import from_array
 from padcli._io.weights import LARGE
 from padcli._ir import edit
 from padcli._ir.core import Model, Node, Value
-from padcli._ir.fact import UNKNOWN
+from padcli._ir.fact import UNKNOWN, constant_fact
 from padcli._spec.dtypes import Array, data_type_of
-
-Deduce = Callable[[Node], None]
 
 END = 2**63 - 1  # of a Slice that runs to the end
 _MODERN_OPSET = 18  # from here on, axes are inputs everywhere
@@ -30,9 +27,8 @@ _MAX_LISTED_POSITIONS = 1 << 14
 
 
 class Descent(Conversion):
-    def __init__(self, model: Model, target: int, deduce: Deduce, *, is_trial: bool) -> None:
+    def __init__(self, model: Model, target: int, *, is_trial: bool) -> None:
         super().__init__(model, target)
-        self.deduce = deduce
         self.is_trial = is_trial  # the result is thrown away, so large weights need not be read
 
 
@@ -53,10 +49,9 @@ class Writer(Builder):
     ) -> Node:
         node = super().add_node(op, inputs, outputs, **attributes)
         for subgraph in node.subgraphs:
-            infer_graph(subgraph, self.descent.deduce)
+            ANALYSIS.run_on_graph(subgraph)
         if node.subgraphs:
             refine_types(node)
-        self.descent.deduce(node)
         return node
 
     def add(
@@ -81,7 +76,7 @@ class Writer(Builder):
         tensor = from_array(array, weights=self.descent.model.weights)
         self.add_node("Constant", [], [value], value=tensor)
         if array.nbytes < LARGE:
-            value.const_value = array
+            value.fact = constant_fact(array)
         return value
 
     def again(self, *inputs: Value | None, **changes: Any) -> list[Value | None]:
