@@ -65,10 +65,10 @@ def _show_fold(report: InspectReport, verbose: bool) -> None:
     steps = [f"{op} {before[op]} -> {after.get(op, 0)}" for op in FOLDED_OPS if op in before]
     steps.append(f"all nodes {sum(before.values()):,} -> {sum(after.values()):,}")
     say(wrapped(f"A fold would give: {', '.join(steps)}"), "bold")
-    show_groups(report.fold.left, verbose, most=4)
+    show_groups(report.fold.left, verbose, max_groups=4)
 
 
 def _show_limit(limit: OpsetLimit, direction: int, verbose: bool) -> None:
     if limit.blockers:
         say(f"  Opset {limit.opset + direction} is blocked by")
-        show_groups(limit.blockers, verbose, most=3, indent="    ")
+        show_groups(limit.blockers, verbose, max_groups=3, indent="    ")

@@ -90,13 +90,13 @@ def default_model(flags: Flags) -> Path:
 
 
 def attempt(
-    model: Path, target: Path, job: Job, verbose: bool, progress: Progress = no_progress
+    model: Path, output_path: Path, job: Job, verbose: bool, progress: Progress = no_progress
 ) -> ModelReport:
     """Run a job; whatever goes wrong is in the report."""
     from padcli._pipeline.run import run_job
 
     try:
-        return run_job(model, target, job, progress)
+        return run_job(model, output_path, job, progress)
     except Exception as error:  # noqa: BLE001 (one model's failure must not stop the others)
         return failure_report(str(model), error, verbose)
 

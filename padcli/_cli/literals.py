@@ -20,7 +20,7 @@ _TOKEN = re.compile(r""""(?:[^"\\]|\\.)*"|'[^']*'|[^\s\[\],"']+|\S""", re.DOTALL
 _INTEGER = re.compile(r"[+-]?[0-9]+")
 _FLOAT = re.compile(r"[+-]?(([0-9]+(\.[0-9]*)?|\.[0-9]+)(e[+-]?[0-9]+)?|inf|infinity|nan)", re.I)
 _BOOLEANS = {"true": True, "false": False, "1": True, "0": False}
-_MOST_AXES = 32  # NumPy 1's limit
+MAX_AXES = 32  # NumPy 1's limit
 _FLOAT4_OVERFLOW = 7  # the tie between its largest value and the step beyond
 
 
@@ -77,8 +77,8 @@ def _flatten(tokens: list[str]) -> tuple[list[str], tuple[int, ...]]:
         raise UsageError("the literal's brackets are incomplete; write it like [[1,2],[3,4]]")
     if item_depths - {len(sizes)}:
         raise UsageError("the literal mixes values and rows at one level")
-    if len(sizes) > _MOST_AXES:
-        raise UsageError(f"a literal can have at most {_MOST_AXES} axes")
+    if len(sizes) > MAX_AXES:
+        raise UsageError(f"a literal can have at most {MAX_AXES} axes")
     return items, tuple(sizes[depth] for depth in sorted(sizes))
 
 

@@ -18,7 +18,7 @@ from padcli._progress import Progress, no_progress
 from padcli._version import VERSION
 
 SCHEMA_VERSION = 1
-_WIDEST = 100
+MAX_WIDTH = 100
 _RUNTIME_BUILDS = ("", "-gpu", "-directml", "-openvino", "-qnn", "-rocm", "-migraphx")
 
 
@@ -55,7 +55,7 @@ def say(text: str = "", style: str | None = None, stream: TextIO | None = None) 
 
 
 def line_width() -> int:
-    return max(40, min(shutil.get_terminal_size((80, 24)).columns, _WIDEST))
+    return max(40, min(shutil.get_terminal_size((80, 24)).columns, MAX_WIDTH))
 
 
 def wrapped(text: str, indent: str = "", hanging: str = "  ") -> str:
@@ -78,7 +78,7 @@ def shortened(text: str, width: int) -> str:
 def table(rows: Sequence[Sequence[str]], align: str, indent: str = "  ") -> str:
     """Columns for `say`; `align` has < or > for each. The widest give way to fit the screen."""
     cells = [[plain(cell) for cell in row] for row in rows]
-    widths = [min(max(map(len, column)), _WIDEST) for column in zip(*cells, strict=True)]
+    widths = [min(max(map(len, column)), MAX_WIDTH) for column in zip(*cells, strict=True)]
     while len(indent) + sum(widths) + 2 * (len(widths) - 1) > line_width() and max(widths) > 12:
         widths[widths.index(max(widths))] -= 1
     lines = (

@@ -33,10 +33,10 @@ def figure(number: float | None) -> str:
     return "-" if number is None else "0" if number == 0 else f"{number:.1e}"
 
 
-def group_text(group: NodeGroup, most_names: int | None = 3) -> str:
+def group_text(group: NodeGroup, max_names: int | None = 3) -> str:
     text = f"{len(group.nodes):,} {group.op}: {group.reason}" if group.nodes else group.reason
-    if group.nodes and most_names != 0:
-        shown = group.nodes[:most_names]
+    if group.nodes and max_names != 0:
+        shown = group.nodes[:max_names]
         rest = f" and {len(group.nodes) - len(shown):,} more" * (len(shown) < len(group.nodes))
         text += f" ({', '.join(shown)}{rest})"
     return f"{text}; {group.hint}" if group.hint else text

@@ -18,8 +18,8 @@ from padcli._cli.jobs import (
     values_for,
 )
 from padcli._cli.output import print_json, say
+from padcli._cli.paths import assign_output_paths, find_models, named_output
 from padcli._cli.render import show_model, show_summary, show_warnings
-from padcli._cli.targets import assign_targets, find_models, named_output
 from padcli._cli.values import from_flags, merged
 from padcli._pipeline.job import Job
 from padcli.errors import FileError, UsageError
@@ -45,20 +45,22 @@ def prepare(flags: Flags) -> int:
 
     settings = settings_for(flags)
     values = merged(settings.values, from_flags(flags))
-    targets = _targets(flags, values.get("models") or [str(default_model(flags))], values)
+    output_paths = _output_paths(flags, values.get("models") or [str(default_model(flags))], values)
     if not flags["models"]:  # all of the project's models, so a pattern without one is a mistake
-        unused = settings.unused_patterns(targets)
+        unused = settings.unused_patterns(output_paths)
         show_warnings([f'{settings.path}: overrides."{p}" matches no model' for p in unused], True)
-    check_reports_spare(flags, [*targets, *targets.values()])
+    check_reports_spare(flags, [*output_paths, *output_paths.values()])
     tasks = [
-        (model, target, job_from("prepare", values_for(flags, settings, model), flags))
-        for model, target in targets.items()
+        (model, output_path, job_from("prepare", values_for(flags, settings, model), flags))
+        for model, output_path in output_paths.items()
     ]
     if len(tasks) > 1:
-        tasks = [(m, t, _among_others(job, n, m, targets)) for n, (m, t, job) in enumerate(tasks)]
+        tasks = [
+            (m, t, _among_others(job, n, m, output_paths)) for n, (m, t, job) in enumerate(tasks)
+        ]
     reports = []
     wanted_folders = (
-        [] if flags["check"] or flags["output"] else [t.parent for t in targets.values()]
+        [] if flags["check"] or flags["output"] else [t.parent for t in output_paths.values()]
     )
     with _folders(wanted_folders):
         for report in run_all(tasks, values.get("jobs", 1), flags):
@@ -73,7 +75,7 @@ def prepare(flags: Flags) -> int:
     return exit_code
 
 
-def _targets(flags: Flags, arguments: list[str], values: Flags) -> dict[Path, Path]:
+def _output_paths(flags: Flags, arguments: list[str], values: Flags) -> dict[Path, Path]:
     if sum(bool(flags[name]) for name in ("output", "out_dir", "in_place")) > 1:
         raise UsageError("give only one of --output, --out-dir and --in-place")
     is_placed = bool(flags["check"] or flags["in_place"] or flags["output"])
@@ -81,17 +83,19 @@ def _targets(flags: Flags, arguments: list[str], values: Flags) -> dict[Path, Pa
     models = find_models(arguments, out_dir, writes_beside=not (is_placed or out_dir))
     output = named_output(flags["output"])
     if output is None:
-        return assign_targets(models, None if is_placed else out_dir, in_place=is_placed)
+        return assign_output_paths(models, None if is_placed else out_dir, in_place=is_placed)
     if len(models) > 1:
         raise UsageError("--output is for one model; use --out-dir for several")
     return dict.fromkeys(models, output)
 
 
-def _among_others(job: Job, index: int, model: Path, targets: dict[Path, Path]) -> Job:
+def _among_others(job: Job, index: int, model: Path, output_paths: dict[Path, Path]) -> Job:
     verify = job.verify
     if verify and verify.save_inputs:
         verify = replace(verify, save_inputs=Path(verify.save_inputs, f"{index}_{model.stem}"))
-    return replace(job, verify=verify, other_inputs=[other for other in targets if other != model])
+    return replace(
+        job, verify=verify, other_inputs=[other for other in output_paths if other != model]
+    )
 
 
 @contextlib.contextmanager

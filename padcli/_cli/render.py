@@ -24,7 +24,7 @@ from padcli._cli.phrases import (
 from padcli._defaults import FOLDED_OPS
 from padcli.reports import ModelReport, NodeGroup, VerifyReport
 
-_MOST_ROWS = 6
+MAX_ROWS = 6
 _VERDICTS = {
     "pass": ("Verified", "green"),
     "differ": ("Different", "bold red"),
@@ -58,7 +58,7 @@ def show_failure(report: ModelReport, verbose: bool) -> None:
     if report.exit_code == 4 and report.input:
         message = f"{report.input}: {message}"
     say(f"error: {plain(message)}", "red", sys.stderr)
-    show_groups(report.blockers, verbose, most=None, stream=sys.stderr)
+    show_groups(report.blockers, verbose, max_groups=None, stream=sys.stderr)
     nearest = report.nearest_opset
     if nearest is not None and f"opset {nearest}" not in message:
         say(f"The nearest target that works is --opset {nearest}.", stream=sys.stderr)
@@ -71,7 +71,7 @@ def _show_problems(report: ModelReport) -> None:
 
 
 def show_warnings(warnings: Sequence[str], verbose: bool) -> None:
-    shown = warnings if verbose else warnings[:_MOST_ROWS]
+    shown = warnings if verbose else warnings[:MAX_ROWS]
     for warning in shown:
         say(wrapped(f"warning: {warning}"), "yellow", sys.stderr)
     _show_rest(len(warnings) - len(shown), "", sys.stderr)
@@ -80,12 +80,12 @@ def show_warnings(warnings: Sequence[str], verbose: bool) -> None:
 def show_groups(
     groups: Sequence[NodeGroup],
     verbose: bool,
-    most: int | None = _MOST_ROWS,
+    max_groups: int | None = MAX_ROWS,
     names: int = 3,
     indent: str = "  ",
     stream: TextIO | None = None,
 ) -> None:
-    shown = groups if verbose else groups[:most]
+    shown = groups if verbose else groups[:max_groups]
     for group in shown:
         say(wrapped(group_text(group, None if verbose else names), indent), stream=stream)
     _show_rest(len(groups) - len(shown), indent, stream)
@@ -94,7 +94,7 @@ def show_groups(
 def show_limited(
     header: Sequence[str], rows: Sequence[Sequence[str]], align: str, verbose: bool
 ) -> None:
-    shown = rows if verbose or len(rows) <= _MOST_ROWS + 1 else rows[:_MOST_ROWS]
+    shown = rows if verbose or len(rows) <= MAX_ROWS + 1 else rows[:MAX_ROWS]
     if shown:
         say(table([header, *shown] if header else shown, align))
     _show_rest(len(rows) - len(shown), "  ")
@@ -129,7 +129,7 @@ def _show_changes(report: ModelReport, verbose: bool) -> None:
         show_limited([], [[f"{step}: {counted(n, 'node')}"] for step, n in by_count], "<", verbose)
     if report.fold and report.fold.left:
         say("Left", "bold")
-        show_groups(report.fold.left, verbose, most=4, names=0)
+        show_groups(report.fold.left, verbose, max_groups=4, names=0)
 
 
 def _show_verification(verification: VerifyReport, verbose: bool) -> None:
@@ -140,7 +140,7 @@ def _show_verification(verification: VerifyReport, verbose: bool) -> None:
         (o.name, _clipped(o.type), figure(o.error), figure(o.limit), o.verdict) for o in outputs
     ]
     show_limited(("output", "type", "error", "limit", "result"), rows, "<<>><", verbose)
-    show_groups(verification.unchecked, verbose, most=4)
+    show_groups(verification.unchecked, verbose, max_groups=4)
     for index, line in enumerate(divergence_lines(verification)):
         say(wrapped(line, "  " if index else ""))
     if verification.divergence and (histogram := verification.divergence.histogram):
@@ -165,7 +165,7 @@ def _show_outcome(report: ModelReport, verbose: bool) -> None:
         say(wrapped(f"{verb} {names} ({size}{'' if report.verification else ', not verified'})"))
     elif report.error:
         say(wrapped(f"{report.input}: {report.error}; nothing was written"), "red", sys.stderr)
-        show_groups(report.gate_failures, verbose, most=None, names=10, stream=sys.stderr)
+        show_groups(report.gate_failures, verbose, max_groups=None, names=10, stream=sys.stderr)
 
 
 def show_summary(reports: Sequence[ModelReport]) -> None:

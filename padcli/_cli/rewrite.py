@@ -13,8 +13,8 @@ from padcli._cli.jobs import (
     values_for,
 )
 from padcli._cli.output import print_json, progress_bar
+from padcli._cli.paths import beside, named_output
 from padcli._cli.render import show_model
-from padcli._cli.targets import beside, named_output
 from padcli._pipeline.job import Command
 
 
@@ -60,12 +60,12 @@ def _rewrite(command: Command, flags: Flags) -> int:
     model = flags["model"] or default_model(flags)
     job = job_from(command, values_for(flags, settings_for(flags), model), flags)
     converted = f"ir{job.ir_version}" if job.opset is None else f"opset{job.opset}"
-    target = named_output(flags["output"]) or beside(
+    output_path = named_output(flags["output"]) or beside(
         model, "folded" if command == "fold" else converted
     )
-    check_reports_spare(flags, [model, target])
+    check_reports_spare(flags, [model, output_path])
     with progress_bar(not flags["quiet"]) as progress:
-        report = attempt(model, target, job, bool(flags["verbose"]), progress)
+        report = attempt(model, output_path, job, bool(flags["verbose"]), progress)
     show_model(report, flags)
     exit_code = finish(command, [report], flags)
     if flags["json"]:

@@ -19,8 +19,8 @@ from padcli.errors import UsageError
 from padcli.ops import cast
 
 _SUFFIXES = (".npy", ".pb")
-_MOST_ROWS = 64
-_MOST_VALUES = 1000
+MAX_ROWS = 64
+MAX_VALUES = 1000
 _PROTOBUF_LIMIT = 2**31 - 1024  # with room for the shape and the type
 
 
@@ -154,20 +154,20 @@ def _grid(array: Array) -> list[str]:
             return text.rjust(width)
 
         return np.array2string(
-            values, 100, separator=", ", formatter={"all": cell}, threshold=_MOST_VALUES
+            values, 100, separator=", ", formatter={"all": cell}, threshold=MAX_VALUES
         )
 
     values, widths = _widened(array), [0]
     render(0)  # only NumPy knows which values it will show, and so how wide a column must be
     lines = render(0 if array.dtype == object else max(widths)).splitlines()
-    return lines + ([_left_out(array)] if array.size > _MOST_VALUES else [])
+    return lines + ([_left_out(array)] if array.size > MAX_VALUES else [])
 
 
 def _cast_table(data: Array, result: Array) -> list[str]:
     element = data_type_of(result.dtype)
     columns = []
     for array in (data, result):
-        shown = array.ravel()[:_MOST_ROWS]
+        shown = array.ravel()[:MAX_ROWS]
         columns.append([data_type_of(array.dtype).name, *map(_text, _widened(shown))])
         if array.dtype != object:
             columns.append(["hex", *_hex(shown)])
@@ -175,7 +175,7 @@ def _cast_table(data: Array, result: Array) -> list[str]:
         columns.append(["bits", *(f"{code:0{element.bits}b}" for code in _codes(shown))])
     widths = [max(map(len, column)) for column in columns]
     lines = ["  ".join(map(str.rjust, row, widths)) for row in zip(*columns, strict=True)]
-    if result.size > _MOST_ROWS:
+    if result.size > MAX_ROWS:
         lines.append(_left_out(result))
     elif 0 < element.bits < 8 and result.size:
         lines.append(f"packed: {pack(result).hex(' ')}")

@@ -79,30 +79,30 @@ def _identity(path: Path) -> str:
     return unicodedata.normalize("NFC", str(path.parent.resolve() / path.name)).casefold()
 
 
-def assign_targets(
+def assign_output_paths(
     models: dict[Path, Path], out_dir: Path | None, in_place: bool
 ) -> dict[Path, Path]:
     """Two inputs never get one output, and no output lands on an input unasked."""
     if out_dir is None:
-        targets = {model: model if in_place else beside(model, _PREPARED) for model in models}
+        output_paths = {model: model if in_place else beside(model, _PREPARED) for model in models}
     else:
-        targets = {model: out_dir / relative for model, relative in models.items()}
-        if len(set(map(_identity, targets.values()))) < len(targets):
+        output_paths = {model: out_dir / relative for model, relative in models.items()}
+        if len(set(map(_identity, output_paths.values()))) < len(output_paths):
             top = os.path.commonpath([os.path.abspath(model.parent) for model in models])
-            targets = {model: out_dir / os.path.relpath(model, top) for model in models}
+            output_paths = {model: out_dir / os.path.relpath(model, top) for model in models}
     inputs = (
         {}
         if in_place
         else {_identity(p): m for m in models for p in (m, Path(os.path.realpath(m)))}
     )
     taken: dict[str, Path] = {}
-    for model, target in targets.items():
-        key = _identity(target)
+    for model, output_path in output_paths.items():
+        key = _identity(output_path)
         if key in inputs:
             raise UsageError(
                 f"the result of {model} would replace the input {inputs[key]}; "
                 "choose another --out-dir, or pass --in-place"
             )
         if taken.setdefault(key, model) != model:
-            raise UsageError(f"{taken[key]} and {model} would both be written to {target}")
-    return targets
+            raise UsageError(f"{taken[key]} and {model} would both be written to {output_path}")
+    return output_paths
