@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack
 
 from padcli._defaults import DEFAULT_MAX_GROWTH, FOLDED_OPS
-from padcli._pipeline.job import Job, Pins
+from padcli._pipeline.job import Command, Job, Pins
 from padcli.errors import CheckFailedError, UsageError
 from padcli.options import Gates, VerifyOptions
 from padcli.reports import InspectReport, ModelReport, VerifyReport
@@ -23,6 +23,8 @@ _Shapes = Mapping[str, Sequence[int | None]]
 
 
 class _Common(TypedDict, total=False):
+    """The keywords that all four rewrites take."""
+
     dims: _Dims | None
     input_shapes: _Shapes | None
     verify: bool | VerifyOptions
@@ -99,8 +101,8 @@ def verify(
     """Compare two models. A difference is a verdict in the report, not an error."""
     from padcli._pipeline.verifying import verify_pair
 
-    pins = _pins(dims, input_shapes)
-    return verify_pair(_source(a), _source(b), pins, options or VerifyOptions())[0]
+    job = _job("verify", dims=dims, input_shapes=input_shapes, verify=options or True)
+    return verify_pair(_source(a), _source(b), job.pins, job.verify_options)[0]
 
 
 def inspect(
@@ -109,7 +111,7 @@ def inspect(
     """Describe a model, and what a fold or a conversion could do with it."""
     from padcli._pipeline.inspecting import inspect_model
 
-    return inspect_model(_source(model), _pins(dims, input_shapes))
+    return inspect_model(_source(model), _job("inspect", dims=dims, input_shapes=input_shapes).pins)
 
 
 def _run(model: _Model, output: _Path | None, common: _Common, **fields: Any) -> ModelReport:
@@ -117,15 +119,7 @@ def _run(model: _Model, output: _Path | None, common: _Common, **fields: Any) ->
 
     if unknown := sorted(common.keys() - _Common.__optional_keys__):
         raise TypeError(f"{fields['command']}() got an unexpected keyword argument '{unknown[0]}'")
-    checking = common.get("verify", True)
-    job = Job(
-        **fields,
-        pins=_pins(common.get("dims"), common.get("input_shapes"), fields["command"] != "prepare"),
-        verify=VerifyOptions() if checking is True else checking or None,
-        external_data=common.get("external_data"),
-        allow_inconclusive=common.get("allow_inconclusive", False),
-        hashes=True,
-    )
+    job = _job(**fields, **common, hashes=True)
     report = run_job(_source(model), None if output is None else Path(output), job)
     if report.error:
         reasons = [group.reason for group in report.gate_failures]
@@ -138,9 +132,19 @@ def _names(ops: Sequence[str]) -> Sequence[str]:
     return [ops] if isinstance(ops, str) else ops
 
 
-def _pins(dims: _Dims | None, shapes: _Shapes | None, must_match: bool = True) -> Pins:
-    dims, shapes = dims or {}, shapes or {}
-    return Pins(dims, shapes, frozenset({*dims, *shapes} if must_match else ()))
+def _job(
+    command: Command,
+    dims: _Dims | None = None,
+    input_shapes: _Shapes | None = None,
+    verify: bool | VerifyOptions = True,
+    **fields: Any,
+) -> Job:
+    """Each keyword that is not named here is the field of Job with the same name."""
+    dims, shapes = dims or {}, input_shapes or {}
+    must_match = frozenset(() if command == "prepare" else {*dims, *shapes})
+    pins = Pins(dims, shapes, must_match)
+    options = verify if isinstance(verify, VerifyOptions) else VerifyOptions()
+    return Job(command=command, pins=pins, verify=bool(verify), verify_options=options, **fields)
 
 
 def _source(model: _Model) -> Path | ModelProto:

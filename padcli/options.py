@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
+from padcli._options import Topic, option, parsers
 from padcli.errors import UsageError
 
 __all__ = ["Gates", "VerifyOptions"]
@@ -17,17 +18,32 @@ _Path = str | os.PathLike[str]
 
 @dataclass(frozen=True, kw_only=True)
 class VerifyOptions:
-    # What --inputs takes (a file, a folder or "NAME=FILE"), or arrays by input name for one run.
-    inputs: Sequence[_Path | Mapping[str, Any]] = ()
-    input_ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)
-    runs: int | None = None
-    seed: int = 0
-    rtol: float | None = None
-    atol: float | None = None
-    timeout: float | None = None
-    custom_ops: Sequence[_Path] = ()
-    provider: str = "CPUExecutionProvider"
-    save_inputs: _Path | None = None
+    """How two models are run and compared."""
+
+    # fmt: off
+    # Each is what --inputs takes, or arrays by input name for one run.
+    inputs: Sequence[_Path | Mapping[str, Any]] = option("--inputs [NAME=]PATH",
+        parsers.NAMED_PATHS, (), Topic.VERIFYING,
+        "Your data: .npz, .npy per input, or a test_data_set folder.")
+    input_ranges: Mapping[str, tuple[float, float]] = option("--input-range NAME:LOW,HIGH",
+        parsers.RANGES, {}, Topic.VERIFYING, "Keep an input's generated values in this range.")
+    runs: int | None = option("--runs N", parsers.INTEGER, None, Topic.VERIFYING,
+        "Sets of inputs to generate. Default: 4, or none beside complete --inputs.")
+    seed: int = option("--seed N", parsers.INTEGER, 0, Topic.VERIFYING,
+        "For generated inputs. Default: 0.")
+    rtol: float | None = option("--rtol X", parsers.NUMBER, None, Topic.VERIFYING,
+        "Allowed difference, as a share of an output's largest magnitude.")
+    atol: float | None = option("--atol X", parsers.NUMBER, None, Topic.VERIFYING,
+        "Allowed difference on top of that. Default: 0.")
+    timeout: float | None = option("--timeout SECONDS", parsers.NUMBER, None, Topic.VERIFYING,
+        "For each load and run. Default: 60, more for a large model.")
+    custom_ops: Sequence[_Path] = option("--custom-ops LIBRARY", parsers.PATHS, (), Topic.VERIFYING,
+        "A shared library of custom operators.")
+    provider: str = option("--provider NAME", parsers.PROVIDER, "CPUExecutionProvider",
+        Topic.VERIFYING, "The execution provider. Default: CPU.")
+    save_inputs: _Path | None = option("--save-inputs PATH", parsers.PATH, None, Topic.VERIFYING,
+        "Keep the inputs that show a difference: a .npz or a folder.", is_setting=False)
+    # fmt: on
 
     def __post_init__(self) -> None:
         for name in ("inputs", "custom_ops"):  # one item needs no list around it
@@ -46,10 +62,20 @@ class VerifyOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class Gates:
-    forbid_ops: Sequence[str] = ()  # "Pad", or "com.microsoft.Attention" for another domain
-    require_constant_pads: bool = False
-    max_ir_version: int | None = None
-    max_size: int | None = None  # bytes, external data included
+    """Conditions that the result of `prepare` must meet."""
+
+    # fmt: off
+    # "Pad", or "com.microsoft.Attention" for another domain.
+    forbid_ops: Sequence[str] = option("--forbid-op OP,...", parsers.OPERATORS, (), Topic.GATES,
+        "Gate: the result must not hold these operators.")
+    require_constant_pads: bool = option("--require-constant-pads/--no-require-constant-pads",
+        parsers.SWITCH, False, Topic.GATES, "Gate: no Pad amounts computed at run time.")
+    max_ir_version: int | None = option("--max-ir-version N", parsers.INTEGER, None, Topic.GATES,
+        "Gate: the highest IR version.")
+    # In bytes, external data included.
+    max_size: int | None = option("--max-size SIZE", parsers.SIZE, None, Topic.GATES,
+        "Gate: the largest result, as in 500MB.")
+    # fmt: on
 
     def __post_init__(self) -> None:
         if isinstance(self.forbid_ops, str):

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import gc
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
 from padcli._cli import inspecting, prepare, rewrite, verify
 from padcli._cli.failures import failure_report
+from padcli._cli.flags import Flags, typer_command
 from padcli._cli.output import print_json, say
 from padcli._cli.render import show_failure
 from padcli._cli.startup import defer_onnx_package, prepare_process
+from padcli._pipeline.job import Command
 from padcli._version import VERSION
 
-_COMMANDS = {
+_COMMANDS: dict[Command, Callable[[Flags], int]] = {
     "fold": rewrite.fold,
     "upgrade": rewrite.upgrade,
     "downgrade": rewrite.downgrade,
@@ -36,7 +39,7 @@ def _make_app(wanted: str | None) -> typer.Typer:
     )
     for name, command in _COMMANDS.items():
         if wanted == name or wanted not in _COMMANDS:
-            app.command(name)(command)
+            app.command(name)(typer_command(name, command))
     if wanted not in _COMMANDS:
         from padcli._cli import evaluate
 

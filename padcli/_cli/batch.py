@@ -27,8 +27,8 @@ def run_all(tasks: Sequence[Task], at_a_time: int, flags: Flags) -> Iterator[Mod
         yield from _in_processes(tasks, at_a_time, flags)
         return
     for task in tasks:
-        with progress_bar(not flags["quiet"]) as progress:
-            report = attempt(*task, bool(flags["verbose"]), progress)
+        with progress_bar(not flags.quiet) as progress:
+            report = attempt(*task, flags.verbose, progress)
         yield report
         if len(tasks) > 1:
             gc.collect()
@@ -42,11 +42,11 @@ def _in_processes(tasks: Sequence[Task], at_a_time: int, flags: Flags) -> Iterat
     started = 0
     try:
         for wanted in range(len(tasks)):
-            with progress_bar(not flags["quiet"]) as progress:
+            with progress_bar(not flags.quiet) as progress:
                 while wanted not in ready:
                     while len(running) < at_a_time and started < len(tasks):
                         receiver, sender = context.Pipe(duplex=False)
-                        arguments = tasks[started], bool(flags["verbose"]), sender
+                        arguments = tasks[started], flags.verbose, sender
                         child = context.Process(target=_work, args=arguments)
                         child.start()
                         running[receiver] = started, child

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TextIO
 
+from padcli._cli.flags import Flags
 from padcli._cli.output import plain, versions, write
 from padcli._cli.phrases import figure, group_text, problem_lines, status_text, summary_row
 from padcli._io.atomic import check_target, write_file, writing
@@ -17,8 +18,9 @@ from padcli.reports import ModelReport
 _JUNIT_TAGS = {1: "failure", 2: "error", 3: "failure", 4: "error"}
 
 
-def check_report_paths(reports: Sequence[Path], models: Iterable[Path]) -> None:
+def check_report_paths(flags: Flags, models: Iterable[Path]) -> None:
     """Before the work, so that none of it is lost to a typing mistake."""
+    reports = [path for path in (flags.junit, flags.markdown) if path]
     taken = {os.path.realpath(model) for model in models} if reports else set()
     for path in reports:
         if os.path.realpath(path) in taken or path.suffix.lower() in (".onnx", ".data"):
@@ -36,13 +38,11 @@ def _is_job_summary(path: Path) -> bool:
     return path == Path(os.environ.get("GITHUB_STEP_SUMMARY", ""))
 
 
-def write_reports(
-    command: str, reports: Sequence[ModelReport], junit: Path | None, markdown: Path | None
-) -> None:
-    for path, render in ((junit, junit_xml), (markdown, markdown_text)):
+def write_reports(flags: Flags, reports: Sequence[ModelReport]) -> None:
+    for path, render in ((flags.junit, junit_xml), (flags.markdown, markdown_text)):
         if path is None:
             continue
-        content = render(command, reports).encode()
+        content = render(flags.command, reports).encode()
         with writing(path):
             path.parent.mkdir(parents=True, exist_ok=True)
             if _is_job_summary(path):

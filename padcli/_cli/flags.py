@@ -1,141 +1,101 @@
-"""Every flag, declared once. A command lists the names of those that it takes."""
+"""The options that only the command line has, and Typer's commands from all the declarations."""
 
 from __future__ import annotations
 
-import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from inspect import Parameter, Signature
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-Flags = dict[str, Any]
+from padcli._options import Option, Topic, Values, build, option, options_of, parsers
+from padcli._pipeline.job import Command, Job, Pins
+from padcli.options import Gates, VerifyOptions
 
 
-def _option(kind: Any, names: str, metavar: str | None, help_text: str) -> tuple[Any, Any]:
-    """An absent flag is None, so that a settings file can fill it in."""
-    option = typer.Option(*names.split(), metavar=metavar, help=help_text, show_default=False)
-    return Annotated[kind | None, option], None
+@dataclass(kw_only=True)
+class Flags:
+    """One command line. The options declared here are never read from a settings file."""
+
+    command: Command
+    given: dict[str, Any]  # every flag that is present, by key, as Typer hands it over
+    # fmt: off
+    model: Path | None = option("[MODEL]", parsers.PATH, None, Topic.MODELS,
+        "Default: model.onnx, or the only .onnx file here.")
+    a: Path = option("A", parsers.PATH, Path(), Topic.MODELS,
+        "The model that is taken to be right.", commands=("verify",))
+    b: Path = option("B", parsers.PATH, Path(), Topic.MODELS,
+        "The model to check against it.", commands=("verify",))
+    output: str | None = option("--output -o FILE", parsers.TEXT, None, Topic.OUTPUT,
+        "Where to write; may be the input itself.")
+    junit: Path | None = option("--junit FILE", parsers.PATH, None, Topic.REPORTS,
+        "Write a JUnit XML report.")
+    markdown: Path | None = option("--markdown FILE", parsers.PATH, None, Topic.REPORTS,
+        "Write a Markdown report.")
+    json: bool = option("--json", parsers.SWITCH, False, Topic.GENERAL,
+        "Print one JSON document and nothing else.")
+    config: Path | None = option("--config FILE", parsers.PATH, None, Topic.GENERAL,
+        "Default: the nearest padcli.toml or pyproject.toml.")
+    no_config: bool = option("--no-config", parsers.SWITCH, False, Topic.GENERAL,
+        "Read no settings file.")
+    quiet: bool = option("--quiet -q", parsers.SWITCH, False, Topic.GENERAL,
+        "Print only what went wrong.")
+    verbose: bool = option("--verbose -v", parsers.SWITCH, False, Topic.GENERAL,
+        "Print every row and node, and tracebacks.")
+    # fmt: on
+
+    def parsed(self) -> Values:
+        return {k: OPTIONS[k].parser.parse(value, f"--{k}") for k, value in self.given.items()}
 
 
-def _switch(names: str, help_text: str) -> tuple[Any, Any]:
-    return _option(bool, names, None, help_text)
+@dataclass(kw_only=True)
+class Batch:
+    """The options of a whole run of prepare, which an override for one model cannot set."""
+
+    # fmt: off
+    models: Sequence[str] = option("[MODEL...]", parsers.PATHS, (), Topic.BATCH,
+        "Files, folders or globs.")
+    out_dir: Path | None = option("--out-dir DIR", parsers.PATH, None, Topic.BATCH,
+        "Write the results here, under their own names.")
+    in_place: bool = option("--in-place", parsers.SWITCH, False, Topic.BATCH,
+        "Replace each model with its result.", is_setting=False)
+    jobs: int = option("--jobs -j N", parsers.POSITIVE, 1, Topic.BATCH,
+        "Models to prepare at a time. Default: 1.")
+    check: bool = option("--check", parsers.SWITCH, False, Topic.BATCH,
+        "Write no model; exit 1 if one is not already prepared.", is_setting=False)
+    # fmt: on
 
 
-def _argument(kind: Any, metavar: str, help_text: str, default: Any = None) -> tuple[Any, Any]:
-    return Annotated[
-        kind, typer.Argument(metavar=metavar, help=help_text, show_default=False)
-    ], default
+GROUPS = (Flags, Batch, Pins, Gates, VerifyOptions, Job)  # within a topic, --help keeps this order
+OPTIONS = options_of(*GROUPS)
 
 
-_REQUIRED = inspect.Parameter.empty
-_DECLARED = {
-    "model": _argument(Path | None, "MODEL", "Default: model.onnx, or the only .onnx file here."),
-    "models": _argument(list[str] | None, "MODEL...", "Files, folders or globs."),
-    "a": _argument(Path, "A", "The model that is taken to be right.", _REQUIRED),
-    "b": _argument(Path, "B", "The model to check against it.", _REQUIRED),
-    "output": _option(str, "--output -o", "FILE", "Where to write; may be the input itself."),
-    "out_dir": _option(Path, "--out-dir", "DIR", "Write the results here, under their own names."),
-    "in_place": _switch("--in-place", "Replace each model with its result."),
-    "jobs": _option(int, "--jobs -j", "N", "Models to prepare at a time. Default: 1."),
-    "check": _switch("--check", "Write no model; exit 1 if one is not already prepared."),
-    "opset": _option(int, "--opset", "N", "The opset that the target reads."),
-    "ir_version": _option(int, "--ir-version", "N", "Lower the IR version to N at most."),
-    "ops": _option(list[str], "--ops", "OP,...", "Fold only these of Pad, CenterCropPad, Cast."),
-    "max_growth": _option(
-        str, "--max-growth", "SIZE", "How much one folded node may add. Default: 1MiB."
-    ),
-    "dim": _option(list[str], "--dim", "NAME=N", "Pin a named dimension, as in batch=1."),
-    "input_shape": _option(
-        list[str], "--input-shape", "NAME:N,...", "Pin an input's shape, as in x:1,3,?,224."
-    ),
-    "external_data": _switch(
-        "--external-data/--no-external-data",
-        "Put the weights in a data file, or in the model. Default: as in the input.",
-    ),
-    "verify": _switch("--verify/--no-verify", "Check the result in ONNX Runtime. Default: on."),
-    "allow_inconclusive": _switch(
-        "--allow-inconclusive/--no-allow-inconclusive", "Turn exit 3 into 0 with a warning."
-    ),
-    "inputs": _option(
-        list[str],
-        "--inputs",
-        "[NAME=]PATH",
-        "Your data: .npz, .npy per input, or a test_data_set folder.",
-    ),
-    "input_range": _option(
-        list[str],
-        "--input-range",
-        "NAME:LOW,HIGH",
-        "Keep an input's generated values in this range.",
-    ),
-    "runs": _option(
-        int,
-        "--runs",
-        "N",
-        "Sets of inputs to generate. Default: 4, or none beside complete --inputs.",
-    ),
-    "seed": _option(int, "--seed", "N", "For generated inputs. Default: 0."),
-    "rtol": _option(
-        float, "--rtol", "X", "Allowed difference, as a share of an output's largest magnitude."
-    ),
-    "atol": _option(float, "--atol", "X", "Allowed difference on top of that. Default: 0."),
-    "timeout": _option(
-        float, "--timeout", "SECONDS", "For each load and run. Default: 60, more for a large model."
-    ),
-    "custom_ops": _option(
-        list[str], "--custom-ops", "LIBRARY", "A shared library of custom operators."
-    ),
-    "provider": _option(str, "--provider", "NAME", "The execution provider. Default: CPU."),
-    "save_inputs": _option(
-        Path, "--save-inputs", "PATH", "Keep the inputs that show a difference: a .npz or a folder."
-    ),
-    "forbid_op": _option(
-        list[str], "--forbid-op", "OP,...", "Gate: the result must not hold these operators."
-    ),
-    "require_constant_pads": _switch(
-        "--require-constant-pads/--no-require-constant-pads",
-        "Gate: no Pad amounts computed at run time.",
-    ),
-    "max_ir_version": _option(int, "--max-ir-version", "N", "Gate: the highest IR version."),
-    "max_size": _option(str, "--max-size", "SIZE", "Gate: the largest result, as in 500MB."),
-    "json": _switch("--json", "Print one JSON document and nothing else."),
-    "junit": _option(Path, "--junit", "FILE", "Write a JUnit XML report."),
-    "markdown": _option(Path, "--markdown", "FILE", "Write a Markdown report."),
-    "config": _option(
-        Path, "--config", "FILE", "Default: the nearest padcli.toml or pyproject.toml."
-    ),
-    "no_config": _switch("--no-config", "Read no settings file."),
-    "quiet": _switch("--quiet -q", "Print only what went wrong."),
-    "verbose": _switch("--verbose -v", "Print every row and node, and tracebacks."),
-}
-
-PINS = ("dim", "input_shape")
-FOLDING = ("ops", "max_growth")
-VERIFYING = (
-    *("inputs", "input_range", "runs", "seed", "rtol", "atol", "timeout", "custom_ops"),
-    *("provider", "save_inputs", "allow_inconclusive"),
-)
-WRITING = ("external_data", "verify", *VERIFYING, "junit", "markdown")
-GATES = ("forbid_op", "require_constant_pads", "max_ir_version", "max_size")
-COMMON = ("json", "config", "no_config", "quiet", "verbose")
-
-
-def takes(*names: str) -> Callable[[Callable[[Flags], int]], Callable[..., None]]:
+def typer_command(name: Command, function: Callable[[Flags], int]) -> Callable[..., None]:
     """Make a Typer command of a function from the flags to an exit code."""
 
-    def decorate(function: Callable[[Flags], int]) -> Callable[..., None]:
-        def command(**flags: Any) -> None:
-            raise typer.Exit(function(flags))
+    def command(**arguments: Any) -> None:
+        given = {k.replace("_", "-"): v for k, v in arguments.items() if v not in (None, [])}
+        raise typer.Exit(function(build(Flags, given, command=name, given=given)))
 
-        kind = inspect.Parameter.KEYWORD_ONLY
-        parameters = [
-            inspect.Parameter(name, kind, annotation=_DECLARED[name][0], default=_DECLARED[name][1])
-            for name in (*names, *COMMON)
-        ]
-        command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-        command.__doc__ = function.__doc__
-        return command
+    keys = sorted(OPTIONS, key=lambda key: OPTIONS[key].topic.rank)
+    parameters = [_parameter(key, OPTIONS[key]) for key in keys if name in OPTIONS[key].commands]
+    command.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    command.__doc__ = function.__doc__
+    return command
 
-    return decorate
+
+def _parameter(key: str, declared: Option) -> Parameter:
+    default: Any = None  # for an absent flag, so that a settings file can fill it in
+    metavar, help_text = declared.metavar, declared.help_text
+    if declared.flags:
+        info = typer.Option(*declared.flags, metavar=metavar, help=help_text, show_default=False)
+    else:
+        assert metavar is not None
+        info = typer.Argument(metavar=metavar.strip("[]"), help=help_text, show_default=False)
+        default = None if metavar.startswith("[") else Parameter.empty
+    annotation = Annotated[declared.parser.flag_type | None, info]  # type: ignore[name-defined]
+    name = key.replace("-", "_")
+    return Parameter(name, Parameter.KEYWORD_ONLY, annotation=annotation, default=default)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from padcli._cli.flags import PINS, Flags, takes
-from padcli._cli.jobs import default_model, pins_from, settings_for, values_for
+from padcli._cli.flags import Flags
+from padcli._cli.jobs import default_model, job_for, settings_for
 from padcli._cli.output import print_json, say, table, wrapped
 from padcli._cli.phrases import counted, size_text
 from padcli._cli.render import show_groups, show_limited, show_warnings
@@ -11,7 +11,6 @@ from padcli._defaults import FOLDED_OPS
 from padcli.reports import InspectReport, OpsetLimit
 
 
-@takes("model", *PINS)
 def inspect(flags: Flags) -> int:
     """Show a model's interface, what would fold, and its opset range.
 
@@ -22,14 +21,14 @@ def inspect(flags: Flags) -> int:
     """
     from padcli._pipeline.inspecting import inspect_model
 
-    model = flags["model"] or default_model(flags)
-    pins = pins_from(values_for(flags, settings_for(flags), model), flags)
-    report = inspect_model(model, pins, hashes=bool(flags["json"]))
-    if flags["json"]:
+    model = flags.model or default_model(flags)
+    job = job_for(flags, settings_for(flags), model)
+    report = inspect_model(model, job.pins, job.hashes)
+    if flags.json:
         print_json("inspect", {"error": None, "model": report})
-    elif not flags["quiet"]:
-        _show(report, bool(flags["verbose"]))
-    show_warnings(report.warnings, bool(flags["verbose"]))
+    elif not flags.quiet:
+        _show(report, flags.verbose)
+    show_warnings(report.warnings, flags.verbose)
     return 0
 
 

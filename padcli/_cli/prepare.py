@@ -4,34 +4,22 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from padcli._cli.flags import FOLDING, GATES, PINS, WRITING, Flags, takes
-from padcli._cli.jobs import (
-    check_reports_spare,
-    default_model,
-    finish,
-    job_from,
-    settings_for,
-    values_for,
-)
+from padcli._cli.ci_reports import check_report_paths
+from padcli._cli.flags import Batch, Flags
+from padcli._cli.jobs import default_model, finish, job_for, settings_for
 from padcli._cli.output import print_json, say
 from padcli._cli.paths import assign_output_paths, find_models, named_output
 from padcli._cli.render import show_model, show_summary, show_warnings
-from padcli._cli.values import from_flags, merged
+from padcli._cli.settings import merged
+from padcli._options import build
 from padcli._pipeline.job import Job
 from padcli.errors import FileError, UsageError
 
 
-@takes(
-    *("models", "opset", "ir_version", "output", "out_dir", "in_place", "jobs", "check"),
-    *GATES,
-    *FOLDING,
-    *PINS,
-    *WRITING,
-)
 def prepare(flags: Flags) -> int:
     """The pre-deploy step: fold, convert, apply gates and verify.
 
@@ -44,58 +32,56 @@ def prepare(flags: Flags) -> int:
     from padcli._cli.batch import run_all
 
     settings = settings_for(flags)
-    values = merged(settings.values, from_flags(flags))
-    output_paths = _output_paths(flags, values.get("models") or [str(default_model(flags))], values)
-    if not flags["models"]:  # all of the project's models, so a pattern without one is a mistake
+    from_flags = build(Batch, flags.parsed())
+    batch = build(Batch, merged(settings.values, flags.parsed()))
+    models = batch.models or [str(default_model(flags))]
+    if sum(map(bool, (flags.output, from_flags.out_dir, from_flags.in_place))) > 1:
+        raise UsageError("give only one of --output, --out-dir and --in-place")
+    output_paths = _output_paths(models, batch, flags.output)
+    if not from_flags.models:  # all of the project's models, so a pattern without one is a mistake
         unused = settings.unused_patterns(output_paths)
         show_warnings([f'{settings.path}: overrides."{p}" matches no model' for p in unused], True)
-    check_reports_spare(flags, [*output_paths, *output_paths.values()])
-    tasks = [
-        (model, output_path, job_from("prepare", values_for(flags, settings, model), flags))
-        for model, output_path in output_paths.items()
-    ]
-    if len(tasks) > 1:
-        tasks = [
-            (m, t, _among_others(job, n, m, output_paths)) for n, (m, t, job) in enumerate(tasks)
-        ]
+    check_report_paths(flags, [*output_paths, *output_paths.values()])
+    is_several = len(output_paths) > 1
+    tasks = []
+    for index, (model, output_path) in enumerate(output_paths.items()):
+        job = replace(job_for(flags, settings, model), check=batch.check)
+        if is_several:
+            job = _among_others(job, index, model, output_paths)
+        tasks.append((model, output_path, job))
     reports = []
-    wanted_folders = (
-        [] if flags["check"] or flags["output"] else [t.parent for t in output_paths.values()]
-    )
-    with _folders(wanted_folders):
-        for report in run_all(tasks, values.get("jobs", 1), flags):
+    folders = [path.parent for path in output_paths.values()]
+    with _folders([] if batch.check or flags.output else folders):
+        for report in run_all(tasks, batch.jobs, flags):
             reports.append(report)
-            if show_model(report, flags, brief=len(tasks) > 1) and len(tasks) > 1:
+            if show_model(report, flags, brief=is_several) and is_several:
                 say()
-    if (len(tasks) > 1 or flags["check"]) and not (flags["json"] or flags["quiet"]):
+    if (is_several or batch.check) and not (flags.json or flags.quiet):
         show_summary(reports)
-    exit_code = finish("prepare", reports, flags)
-    if flags["json"]:
+    exit_code = finish(reports, flags)
+    if flags.json:
         print_json("prepare", {"error": None, "models": reports}, exit_code)
     return exit_code
 
 
-def _output_paths(flags: Flags, arguments: list[str], values: Flags) -> dict[Path, Path]:
-    if sum(bool(flags[name]) for name in ("output", "out_dir", "in_place")) > 1:
-        raise UsageError("give only one of --output, --out-dir and --in-place")
-    is_placed = bool(flags["check"] or flags["in_place"] or flags["output"])
-    out_dir = Path(values["out-dir"]) if "out-dir" in values else None
-    models = find_models(arguments, out_dir, writes_beside=not (is_placed or out_dir))
-    output = named_output(flags["output"])
+def _output_paths(arguments: Sequence[str], batch: Batch, named: str | None) -> dict[Path, Path]:
+    in_place = batch.check or batch.in_place
+    out_dir = None if in_place else batch.out_dir
+    models = find_models(arguments, batch.out_dir, writes_beside=not (in_place or out_dir or named))
+    output = named_output(named)
     if output is None:
-        return assign_output_paths(models, None if is_placed else out_dir, in_place=is_placed)
+        return assign_output_paths(models, out_dir, in_place)
     if len(models) > 1:
         raise UsageError("--output is for one model; use --out-dir for several")
     return dict.fromkeys(models, output)
 
 
-def _among_others(job: Job, index: int, model: Path, output_paths: dict[Path, Path]) -> Job:
-    verify = job.verify
-    if verify and verify.save_inputs:
-        verify = replace(verify, save_inputs=Path(verify.save_inputs, f"{index}_{model.stem}"))
-    return replace(
-        job, verify=verify, other_inputs=[other for other in output_paths if other != model]
-    )
+def _among_others(job: Job, index: int, model: Path, models: Iterable[Path]) -> Job:
+    """One job of several saves its inputs in a folder of its own, and keeps the others' files."""
+    options = job.verify_options
+    if options.save_inputs:
+        options = replace(options, save_inputs=Path(options.save_inputs, f"{index}_{model.stem}"))
+    return replace(job, verify_options=options, other_inputs=[m for m in models if m != model])
 
 
 @contextlib.contextmanager

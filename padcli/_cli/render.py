@@ -34,8 +34,8 @@ _VERDICTS = {
 
 def show_model(report: ModelReport, flags: Flags, brief: bool = False) -> bool:
     """`brief` is for one model among many. Returns whether standard output got anything."""
-    verbose = bool(flags["verbose"])
-    is_full = not (flags["json"] or flags["quiet"]) and (verbose or not brief)
+    verbose = flags.verbose
+    is_full = not (flags.json or flags.quiet) and (verbose or not brief)
     if report.exit_code in (2, 4):
         show_failure(report, verbose)
         return False

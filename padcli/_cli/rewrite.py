@@ -2,23 +2,15 @@
 
 from __future__ import annotations
 
-from padcli._cli.flags import FOLDING, PINS, WRITING, Flags, takes
-from padcli._cli.jobs import (
-    attempt,
-    check_reports_spare,
-    default_model,
-    finish,
-    job_from,
-    settings_for,
-    values_for,
-)
+from padcli._cli.ci_reports import check_report_paths
+from padcli._cli.flags import Flags
+from padcli._cli.jobs import attempt, default_model, finish, job_for, settings_for
 from padcli._cli.output import print_json, progress_bar
 from padcli._cli.paths import beside, named_output
 from padcli._cli.render import show_model
-from padcli._pipeline.job import Command
+from padcli._pipeline.job import Job
 
 
-@takes("model", "output", *FOLDING, *PINS, *WRITING)
 def fold(flags: Flags) -> int:
     """Fold Pad, CenterCropPad, Cast and the chains that feed them.
 
@@ -28,10 +20,9 @@ def fold(flags: Flags) -> int:
       padcli fold model.onnx --dim batch=1 --input-shape x:1,3,224,224
       padcli fold model.onnx --ops Pad -o model.onnx
     """
-    return _rewrite("fold", flags)
+    return _rewrite(flags)
 
 
-@takes("model", "opset", "output", *PINS, *WRITING)
 def upgrade(flags: Flags) -> int:
     """Rewrite a model for a newer opset.
 
@@ -40,10 +31,9 @@ def upgrade(flags: Flags) -> int:
       padcli upgrade model.onnx --opset 18   writes model.opset18.onnx
       padcli upgrade --opset 21 --inputs sample.npz
     """
-    return _rewrite("upgrade", flags)
+    return _rewrite(flags)
 
 
-@takes("model", "opset", "ir_version", "output", *PINS, *WRITING)
 def downgrade(flags: Flags) -> int:
     """Rewrite a model for an older opset or IR version.
 
@@ -53,21 +43,24 @@ def downgrade(flags: Flags) -> int:
       padcli downgrade model.onnx --opset 11 --dim batch=1
       padcli downgrade model.onnx --ir-version 8
     """
-    return _rewrite("downgrade", flags)
+    return _rewrite(flags)
 
 
-def _rewrite(command: Command, flags: Flags) -> int:
-    model = flags["model"] or default_model(flags)
-    job = job_from(command, values_for(flags, settings_for(flags), model), flags)
-    converted = f"ir{job.ir_version}" if job.opset is None else f"opset{job.opset}"
-    output_path = named_output(flags["output"]) or beside(
-        model, "folded" if command == "fold" else converted
-    )
-    check_reports_spare(flags, [model, output_path])
-    with progress_bar(not flags["quiet"]) as progress:
-        report = attempt(model, output_path, job, bool(flags["verbose"]), progress)
+def _rewrite(flags: Flags) -> int:
+    model = flags.model or default_model(flags)
+    job = job_for(flags, settings_for(flags), model)
+    output_path = named_output(flags.output) or beside(model, _file_name_tag(job))
+    check_report_paths(flags, [model, output_path])
+    with progress_bar(not flags.quiet) as progress:
+        report = attempt(model, output_path, job, flags.verbose, progress)
     show_model(report, flags)
-    exit_code = finish(command, [report], flags)
-    if flags["json"]:
-        print_json(command, {"error": report.error, "models": [report]}, exit_code)
+    exit_code = finish([report], flags)
+    if flags.json:
+        print_json(job.command, {"error": report.error, "models": [report]}, exit_code)
     return exit_code
+
+
+def _file_name_tag(job: Job) -> str:
+    if job.command == "fold":
+        return "folded"
+    return f"ir{job.ir_version}" if job.opset is None else f"opset{job.opset}"

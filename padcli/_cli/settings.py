@@ -10,15 +10,18 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from padcli._cli.values import READERS, Values, merged, read_value
+from padcli._cli.flags import OPTIONS, Batch, Flags
+from padcli._options import Values, options_of, parsers
 from padcli.errors import FileError, UsageError
 
-_FOR_THE_WHOLE_RUN = ("models", "out-dir", "jobs")
-_HOLD_PATHS = ("models", "inputs", "custom-ops")
+KEYS = [key for key in OPTIONS if OPTIONS[key].is_setting and key not in options_of(Flags)]
+WHOLE_RUN_KEYS = [key for key in options_of(Batch) if key in KEYS]
 
 
 @dataclass(frozen=True)
 class Settings:
+    """The parsed content of one settings file; empty if there is none."""
+
     path: Path | None = None
     values: Values = field(default_factory=dict)
     overrides: dict[str, Values] = field(default_factory=dict)  # by pattern, in the file's order
@@ -44,6 +47,15 @@ class Settings:
         return any(
             subject == p or fnmatchcase(subject, p) for p in (pattern, pattern.replace("**/", ""))
         )
+
+
+def merged(*layers: Values) -> Values:
+    """Later layers win; tables are merged name by name."""
+    result: Values = {}
+    for layer in layers:
+        for key, value in layer.items():
+            result[key] = {**result.get(key, {}), **value} if isinstance(value, dict) else value
+    return result
 
 
 def _comparable(path: str) -> str:
@@ -102,14 +114,12 @@ def _table(value: Any, where: str) -> dict[str, Any]:
 
 
 def _parsed(path: Path, table: dict[str, Any]) -> Settings:
-    per_model = [key for key in READERS if key not in _FOR_THE_WHOLE_RUN]
+    per_model = [key for key in KEYS if key not in WHOLE_RUN_KEYS]
     overrides = {}
     for pattern, entry in _table(table.pop("overrides", {}), f"{path}: overrides").items():
         where = f'{path}: overrides."{pattern}"'
         overrides[pattern] = _values(_table(entry, where), per_model, where, path.parent)
-    return Settings(
-        path, _values(table, [*READERS, "overrides"], str(path), path.parent), overrides
-    )
+    return Settings(path, _values(table, [*KEYS, "overrides"], str(path), path.parent), overrides)
 
 
 def _values(table: dict[str, Any], known: Iterable[str], where: str, folder: Path) -> Values:
@@ -118,17 +128,20 @@ def _values(table: dict[str, Any], known: Iterable[str], where: str, folder: Pat
         key = written.replace("_", "-")
         if key not in known:
             raise UsageError(f"{where}: {_unknown(written, key, list(known))}")
-        value = read_value(key, value, f"{where}: {written}")
-        if key in _HOLD_PATHS:
-            value = [_beside(folder, item, may_be_named=key == "inputs") for item in value]
-        values[key] = _beside(folder, value) if key == "out-dir" else value
+        parser = OPTIONS[key].parser
+        value = parser.parse(value, f"{where}: {written}")
+        if parser is parsers.PATH:
+            value = Path(_beside(folder, str(value)))
+        elif parser is parsers.PATHS or parser is parsers.NAMED_PATHS:
+            value = [_beside(folder, item, parser is parsers.NAMED_PATHS) for item in value]
+        values[key] = value
     return values
 
 
 def _unknown(written: str, key: str, known: list[str]) -> str:
     import difflib
 
-    if key in _FOR_THE_WHOLE_RUN:
+    if key in WHOLE_RUN_KEYS:
         return f"{written} is for the whole run; move it out of overrides"
     if key in ("onnx", "ONNX"):
         return 'a file name with a dot needs quotes, as in [overrides."model.onnx"]'

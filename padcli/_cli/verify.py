@@ -2,22 +2,15 @@
 
 from __future__ import annotations
 
+from padcli._cli.ci_reports import check_report_paths
 from padcli._cli.failures import failure_report
-from padcli._cli.flags import PINS, VERIFYING, Flags, takes
-from padcli._cli.jobs import (
-    check_reports_spare,
-    finish,
-    pins_from,
-    settings_for,
-    values_for,
-    verify_options_from,
-)
+from padcli._cli.flags import Flags
+from padcli._cli.jobs import finish, job_for, settings_for
 from padcli._cli.output import print_json, progress_bar
 from padcli._cli.render import show_model
 from padcli.reports import ModelReport
 
 
-@takes("a", "b", *PINS, *VERIFYING, "junit", "markdown")
 def verify(flags: Flags) -> int:
     """Run two models in ONNX Runtime and compare them.
 
@@ -29,20 +22,21 @@ def verify(flags: Flags) -> int:
     """
     from padcli._pipeline.verifying import judged, verify_pair
 
-    a, b = flags["a"], flags["b"]
-    values = values_for(flags, settings_for(flags), a)
-    pins, options = pins_from(values, flags), verify_options_from(values, flags["save_inputs"])
-    check_reports_spare(flags, [a, b])
+    a, b = flags.a, flags.b
+    job = job_for(flags, settings_for(flags), a)
+    check_report_paths(flags, [a, b])
     try:
-        with progress_bar(not flags["quiet"]) as progress:
-            verification, files = verify_pair(a, b, pins, options, bool(flags["json"]), progress)
+        with progress_bar(not flags.quiet) as progress:
+            verification, files = verify_pair(
+                a, b, job.pins, job.verify_options, job.hashes, progress
+            )
         report = ModelReport(str(b), "ok", 0, input_files=files)
-        report = judged(report, verification, values.get("allow-inconclusive", False))
+        report = judged(report, verification, job.allow_inconclusive)
     except Exception as error:  # noqa: BLE001 (the report files must tell of it too)
-        report = failure_report(str(b), error, bool(flags["verbose"]))
+        report = failure_report(str(b), error, flags.verbose)
     show_model(report, flags)
-    exit_code = finish("verify", [report], flags)
-    if flags["json"]:
+    exit_code = finish([report], flags)
+    if flags.json:
         fields = ("error", "verification", "warnings", "input_files")
         print_json("verify", {name: getattr(report, name) for name in fields}, exit_code)
     return exit_code

@@ -8,16 +8,23 @@ from pathlib import Path
 from typing import Literal
 
 from padcli._defaults import DEFAULT_MAX_GROWTH, FOLDED_OPS
+from padcli._options import Topic, option, parsers
 from padcli.errors import UsageError
 from padcli.options import Gates, VerifyOptions
 
-Command = Literal["fold", "upgrade", "downgrade", "prepare"]
+Command = Literal["fold", "upgrade", "downgrade", "prepare", "verify", "inspect"]
 
 
 @dataclass(frozen=True)
 class Pins:
-    dims: Mapping[str, int] = field(default_factory=dict)
-    shapes: Mapping[str, Sequence[int | None]] = field(default_factory=dict)
+    """The sizes that the user fixes in a model's inputs."""
+
+    # fmt: off
+    dims: Mapping[str, int] = option("--dim NAME=N", parsers.DIMS, {}, Topic.PINS,
+        "Pin a named dimension, as in batch=1.")
+    shapes: Mapping[str, Sequence[int | None]] = option("--input-shape NAME:N,...", parsers.SHAPES,
+        {}, Topic.PINS, "Pin an input's shape, as in x:1,3,?,224.")
+    # fmt: on
     # Names that are an error if the model lacks them; the others are only a warning.
     must_match: frozenset[str] = frozenset()
 
@@ -32,16 +39,28 @@ class Pins:
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
+    """A command with all of its options, from the command line or from the API."""
+
     command: Command
-    opset: int | None = None
-    ir_version: int | None = None
-    ops: Sequence[str] = FOLDED_OPS
-    max_growth: int = DEFAULT_MAX_GROWTH
+    # fmt: off
+    opset: int | None = option("--opset N", parsers.INTEGER, None, Topic.CONVERSION,
+        "The opset that the target reads.")
+    ir_version: int | None = option("--ir-version N", parsers.INTEGER, None, Topic.CONVERSION,
+        "Lower the IR version to N at most.", commands=("downgrade", "prepare"))
+    ops: Sequence[str] = option("--ops OP,...", parsers.OPERATORS, FOLDED_OPS, Topic.FOLDING,
+        "Fold only these of Pad, CenterCropPad, Cast.")
+    max_growth: int = option("--max-growth SIZE", parsers.SIZE, DEFAULT_MAX_GROWTH, Topic.FOLDING,
+        "How much one folded node may add. Default: 1MiB.")
+    external_data: bool | None = option("--external-data/--no-external-data", parsers.SWITCH, None,
+        Topic.WRITING, "Put the weights in a data file, or in the model. Default: as in the input.")
+    verify: bool = option("--verify/--no-verify", parsers.SWITCH, True, Topic.WRITING,
+        "Check the result in ONNX Runtime. Default: on.")
+    allow_inconclusive: bool = option("--allow-inconclusive/--no-allow-inconclusive",
+        parsers.SWITCH, False, Topic.VERIFYING, "Turn exit 3 into 0 with a warning.")
+    # fmt: on
     pins: Pins = field(default_factory=Pins)
-    verify: VerifyOptions | None = field(default_factory=VerifyOptions)
+    verify_options: VerifyOptions = field(default_factory=VerifyOptions)
     gates: Gates = field(default_factory=Gates)
-    external_data: bool | None = None
-    allow_inconclusive: bool = False
     check: bool = False  # write nothing; fail if the model would change
     hashes: bool = False
     other_inputs: Sequence[Path] = ()  # of the same run, whose data files must survive

@@ -133,11 +133,11 @@ def _gated(model: ModelFile, job: Job, report: ModelReport, size: int) -> ModelR
 def _verified(
     model: ModelFile, result: ModelFile | Path, job: Job, report: ModelReport, progress: Progress
 ) -> ModelReport:
-    if job.verify is None or report.status != "ok":
+    if not job.verify or report.status != "ok":
         return report
     from padcli._pipeline.verifying import judged, verify_result
 
-    verification = verify_result(model, result, job.pins, job.verify, progress)
+    verification = verify_result(model, result, job.pins, job.verify_options, progress)
     if verification.verdict == "inconclusive" and report.convert and report.convert.unrunnable:
         notes = (verification.reason, *verification.notes)
         verification = replace(

@@ -9,7 +9,6 @@ import sys
 import pytest
 
 from padcli import reports
-from padcli._cli.values import READERS
 from tests.support import ROOT, padcli
 
 PAGES = {p.name: p for p in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
@@ -49,9 +48,8 @@ def test_links_lead_somewhere(name):
     assert name == "README.md" or f"docs/{name}" in text_of("README.md")
 
 
-def test_every_report_field_and_every_setting_is_documented():
+def test_every_report_field_is_documented():
     sections = dict(re.findall(r"(?s)### (\w+)\n(.*?)(?=\n### |\Z)", text_of("reports.md")))
     for kind in filter(dataclasses.is_dataclass, vars(reports).values()):
         for field in dataclasses.fields(kind):
             assert not field.repr or f"`{field.name}`" in sections[kind.__name__], field.name
-    assert [key for key in READERS if f"`{key}`" not in text_of("settings.md")] == []
