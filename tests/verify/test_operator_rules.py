@@ -55,7 +55,8 @@ def test_a_size_or_axis_that_is_written_another_way_passes():
         ours, theirs = (str(each)[1:-1] for each in spellings)
         text = f"""g (float[1, n] x) => (float[{", ".join("abc"[:rank])}] y)
             <int64[{len(spellings[0])}] k = {{«{ours}|{theirs}»}}, int64 four = {{4}},
-            int64[2] zeros = {{0, 0}}> {{ s = Size(x)  z = Sub(s, four)  i = Add(k, z)  y = {node} }}"""
+            int64[2] zeros = {{0, 0}}> {{
+            s = Size(x)  z = Sub(s, four)  i = Add(k, z)  y = {node} }}"""
         cases[op] = case(text, x=[[1, 2, 3, 4]])
     report = verify(packed(cases))
     assert report.verdict == "pass", report.unchecked
