@@ -41,7 +41,7 @@ def fold(
     **common: Unpack[_Common],
 ) -> ModelReport:
     """Fold Pad, CenterCropPad and Cast. Without `output`, the result is the report's `model`."""
-    return _run(model, output, common, command="fold", ops=_names(ops), max_growth=max_growth)
+    return _run(model, output, common, command="fold", ops=ops, max_growth=max_growth)
 
 
 def upgrade(
@@ -76,18 +76,9 @@ def prepare(
     **common: Unpack[_Common],
 ) -> ModelReport:
     """Fold, convert either way, apply the gates, and verify against the original."""
-    return _run(
-        model,
-        output,
-        common,
-        command="prepare",
-        opset=opset,
-        ir_version=ir_version,
-        ops=_names(ops),
-        max_growth=max_growth,
-        gates=gates or Gates(),
-        check=check,
-    )
+    steps = {"opset": opset, "ir_version": ir_version, "ops": ops, "max_growth": max_growth}
+    gates = gates or Gates()
+    return _run(model, output, common, command="prepare", gates=gates, check=check, **steps)
 
 
 def verify(
@@ -126,10 +117,6 @@ def _run(model: _Model, output: _Path | None, common: _Common, **fields: Any) ->
         reasons += [report.verification.reason] if report.verification else []
         raise CheckFailedError("; ".join([f"{report.input}: {report.error}", *reasons]), report)
     return report
-
-
-def _names(ops: Sequence[str]) -> Sequence[str]:
-    return [ops] if isinstance(ops, str) else ops
 
 
 def _job(

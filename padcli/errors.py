@@ -1,4 +1,4 @@
-"""The errors that padcli raises. On the command line they are exit 2, but for the last."""
+"""The errors that padcli raises. On the command line, all but CheckFailedError are exit 2."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Options that several jobs share. Each field is the flag of the same name."""
+"""The options of verification and of the gates. Each field declares its flag and settings key."""
 
 from __future__ import annotations
 

@@ -21,6 +21,8 @@ class NodeGroup:
 
 @dataclass(frozen=True)
 class FoldReport:
+    """What a fold rewrote, and what it left."""
+
     rewrites: dict[str, int] = field(default_factory=dict)  # "Pad into Conv": 3
     left: tuple[NodeGroup, ...] = ()  # every Pad, CenterCropPad and Cast that remains
     warnings: tuple[str, ...] = ()
@@ -36,6 +38,8 @@ class Unrunnable:
 
 @dataclass(frozen=True)
 class ConvertReport:
+    """What a change of opset or IR version rewrote."""
+
     source_opset: int | None  # None for a model that does not import the default domain
     target_opset: int | None
     source_ir_version: int
@@ -74,6 +78,8 @@ class Divergence:
 
 @dataclass(frozen=True)
 class VerifyReport:
+    """The verdict on two models, with its evidence."""
+
     verdict: Literal["pass", "differ", "inconclusive"]
     reason: str
     runs: int = 0
@@ -92,6 +98,8 @@ class VerifyReport:
 
 @dataclass(frozen=True)
 class FileInfo:
+    """A file that was read or written."""
+
     path: str
     bytes: int
     sha256: str | None  # None when no report file asked for it
@@ -135,6 +143,8 @@ class OpsetLimit:
 
 @dataclass(frozen=True)
 class InspectReport:
+    """What a model holds, and what a fold or a conversion could do with it."""
+
     input: str
     ir_version: int
     opsets: dict[str, int]

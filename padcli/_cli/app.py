@@ -4,21 +4,19 @@ from __future__ import annotations
 
 import gc
 import sys
-from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
 from padcli._cli import inspecting, prepare, rewrite, verify
 from padcli._cli.failures import failure_report
-from padcli._cli.flags import Flags, typer_command
+from padcli._cli.flags import typer_command
 from padcli._cli.output import print_json, say
 from padcli._cli.render import show_failure
 from padcli._cli.startup import defer_onnx_package, prepare_process
-from padcli._pipeline.job import Command
 from padcli._version import VERSION
 
-_COMMANDS: dict[Command, Callable[[Flags], int]] = {
+_COMMANDS = {
     "fold": rewrite.fold,
     "upgrade": rewrite.upgrade,
     "downgrade": rewrite.downgrade,

@@ -70,9 +70,8 @@ def _receive(connection: Any, process: BaseProcess, model: Path) -> ModelReport:
             report: ModelReport = connection.recv()
         except EOFError:
             process.join()
-            error = (
-                f"the process for {model} ended with status {process.exitcode}; try fewer --jobs"
-            )
+            ending = f"ended with status {process.exitcode}"
+            error = f"the process for {model} {ending}; try fewer --jobs"
             return ModelReport(str(model), "bug", 4, error=error)
     process.join()
     return report

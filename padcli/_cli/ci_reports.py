@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TextIO
 
+from padcli._cli import phrases
 from padcli._cli.flags import Flags
 from padcli._cli.output import plain, versions, write
-from padcli._cli.phrases import figure, group_text, problem_lines, status_text, summary_row
 from padcli._io.atomic import check_target, write_file, writing
 from padcli.errors import UsageError
 from padcli.reports import ModelReport
@@ -52,12 +52,6 @@ def write_reports(flags: Flags, reports: Sequence[ModelReport]) -> None:
                 write_file(path, content)
 
 
-def _warnings(report: ModelReport) -> list[str]:
-    return [
-        text for part in (report.fold, report.convert, report) if part for text in part.warnings
-    ]
-
-
 def junit_xml(command: str, reports: Sequence[ModelReport]) -> str:
     from xml.etree import ElementTree
 
@@ -67,11 +61,11 @@ def junit_xml(command: str, reports: Sequence[ModelReport]) -> str:
         case = ElementTree.SubElement(
             suite, "testcase", classname=f"padcli.{command}", name=plain(report.input)
         )
-        if lines := [plain(line) for line in problem_lines(report)]:
+        if lines := [plain(line) for line in phrases.problem_lines(report)]:
             tag = _JUNIT_TAGS.get(report.exit_code, "skipped")
             problem = ElementTree.SubElement(case, tag, message=lines[0], type=report.status)
             problem.text = "\n".join(lines)
-        if warnings := _warnings(report):
+        if warnings := phrases.all_warnings(report):
             ElementTree.SubElement(case, "system-out").text = "\n".join(map(plain, warnings))
     counted = {"tests": ".", "failures": "failure", "errors": "error", "skipped": "skipped"}
     for attribute, tag in counted.items():
@@ -96,32 +90,33 @@ def markdown_text(command: str, reports: Sequence[ModelReport]) -> str:
     lines += ["| Model | Result | Opset | Pad and Cast nodes | Largest error | Output |"]
     lines += ["|---|---|--:|--:|--:|---|"]
     for report in reports:
-        name, *facts = summary_row(report)
+        name, *facts = phrases.summary_row(report)
         outputs = report.verification.outputs if report.verification else ()
-        error = figure(max((o.error for o in outputs if o.error is not None), default=None))
+        error = phrases.figure(max((o.error for o in outputs if o.error is not None), default=None))
         cells = [_cell(name), *facts, error, _cell(report.output) if report.output else "-"]
         lines.append(f"| {' | '.join(cells)} |")
     for report in reports:
         if details := list(_details(report)):
-            lines += ["", f"### {_code(report.input)}: {status_text(report)}", "", *details]
+            lines += ["", f"### {_code(report.input)}: {phrases.status_text(report)}", "", *details]
     tools = ", ".join(f"{name} {version}" for name, version in versions().items() if version)
     return "\n".join([*lines, "", tools, ""])
 
 
 def _details(report: ModelReport) -> Iterator[str]:
-    yield from (f"- {_code(line)}" for line in problem_lines(report))
-    yield from (f"- Warning: {_code(text)}" for text in _warnings(report)[:10])
+    yield from (f"- {_code(line)}" for line in phrases.problem_lines(report))
+    yield from (f"- Warning: {_code(text)}" for text in phrases.all_warnings(report)[:10])
     left = report.fold.left[:10] if report.fold else ()
-    yield from (f"- Left: {_code(group_text(group, 0))}" for group in left)
+    yield from (f"- Left: {_code(phrases.group_text(group, 0))}" for group in left)
 
 
 def annotate(reports: Sequence[ModelReport], stream: TextIO) -> None:
     if os.environ.get("GITHUB_ACTIONS") != "true":
         return
     for report in reports:
-        lines = problem_lines(report) or _warnings(report)
+        lines = phrases.problem_lines(report) or phrases.all_warnings(report)
         if lines:
             level = "error" if report.exit_code else "warning"
             file = plain(report.input).replace("%", "%25").replace(":", "%3A").replace(",", "%2C")
             message = "%0A".join(plain(line).replace("%", "%25") for line in lines)
-            write(f"::{level} file={file},title=padcli%3A {status_text(report)}::{message}", stream)
+            title = f"padcli%3A {phrases.status_text(report)}"
+            write(f"::{level} file={file},title={title}::{message}", stream)

@@ -170,12 +170,12 @@ def cast(
     from padcli._cli.tensor_io import deliver, read_operand
 
     data = read_operand(tensor, dtype)
-    target = int(to) if re.fullmatch("[0-9]{1,9}", to) else to
+    to_type = int(to) if re.fullmatch("[0-9]{1,9}", to) else to
     options: dict[str, Any] = {"saturate": saturate, "round_mode": round_mode, "opset": opset}
     try:
-        result, caveat = ops.cast(data, target, **options), None
+        result, caveat = ops.cast(data, to_type, **options), None
     except UndefinedResultError as error:
-        result, caveat = ops.cast(data, target, portable=False, **options), str(error)
+        result, caveat = ops.cast(data, to_type, portable=False, **options), str(error)
     deliver(result, output, as_json, cast_from=data, caveat=caveat)
 
 

@@ -22,9 +22,6 @@ def failure_report(model: str, error: Exception, verbose: bool) -> ModelReport:
         return ModelReport(model, "refused", 2, error=f"out of memory on {model or 'this input'}")
     if verbose:
         say("".join(traceback.format_exception(error)).rstrip(), stream=sys.stderr)
-    return bug_report(model, f"{type(error).__name__}: {' '.join(str(error).split())[:300]}")
-
-
-def bug_report(model: str, what: str) -> ModelReport:
+    what = f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
     advice = "please report it on padcli's issue tracker, with the traceback that -v prints"
     return ModelReport(model, "bug", 4, error=f"a bug in padcli ({what}); {advice}")

@@ -72,7 +72,7 @@ GROUPS = (Flags, Batch, Pins, Gates, VerifyOptions, Job)  # within a topic, --he
 OPTIONS = options_of(*GROUPS)
 
 
-def typer_command(name: Command, function: Callable[[Flags], int]) -> Callable[..., None]:
+def typer_command(name: str, function: Callable[[Flags], int]) -> Callable[..., None]:
     """Make a Typer command of a function from the flags to an exit code."""
 
     def command(**arguments: Any) -> None:

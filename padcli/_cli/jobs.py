@@ -36,22 +36,14 @@ def remark(flags: Flags, text: str) -> None:
 def job_for(flags: Flags, settings: Settings, model: Path) -> Job:
     """Flags win. A setting applies to the commands that have its flag."""
     from_file, from_flags = settings.for_model(model), flags.parsed()
-    applicable = {
-        k: value for k, value in from_file.items() if flags.command in OPTIONS[k].commands
-    }
-    values = merged(applicable, from_flags)
-    verify_options = build(VerifyOptions, values)
+    keys = [key for key in from_file if flags.command in OPTIONS[key].commands]
+    values = merged({key: from_file[key] for key in keys}, from_flags)
+    options = build(VerifyOptions, values)
     # A settings file and a prepare serve many models, and a pinned model has lost the names.
     required = Pins() if flags.command == "prepare" else build(Pins, from_flags)
-    return build(
-        Job,
-        values,
-        command=flags.command,
-        pins=build(Pins, values, must_match=frozenset({*required.dims, *required.shapes})),
-        verify_options=verify_options,
-        gates=build(Gates, values),
-        hashes=flags.json,
-    )
+    pins = build(Pins, values, must_match=frozenset({*required.dims, *required.shapes}))
+    groups = {"pins": pins, "verify_options": options, "gates": build(Gates, values)}
+    return build(Job, values, command=flags.command, hashes=flags.json, **groups)
 
 
 def default_model(flags: Flags) -> Path:

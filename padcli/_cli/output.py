@@ -76,16 +76,16 @@ def shortened(text: str, width: int) -> str:
 
 
 def table(rows: Sequence[Sequence[str]], align: str, indent: str = "  ") -> str:
-    """Columns for `say`; `align` has < or > for each. The widest give way to fit the screen."""
+    """Columns for `say`; `align` has < or > for each. The widest shrink to fit the screen."""
     cells = [[plain(cell) for cell in row] for row in rows]
     widths = [min(max(map(len, column)), MAX_WIDTH) for column in zip(*cells, strict=True)]
     while len(indent) + sum(widths) + 2 * (len(widths) - 1) > line_width() and max(widths) > 12:
         widths[widths.index(max(widths))] -= 1
-    lines = (
-        "  ".join(f"{shortened(c, w):{a}{w}}" for c, a, w in zip(row, align, widths, strict=True))
-        for row in cells
-    )
-    return "\n".join((indent + line).rstrip() for line in lines)
+    lines = []
+    for row in cells:
+        padded = (f"{shortened(c, w):{a}{w}}" for c, a, w in zip(row, align, widths, strict=True))
+        lines.append((indent + "  ".join(padded)).rstrip())
+    return "\n".join(lines)
 
 
 def print_json(command: str, fields: Mapping[str, Any], exit_code: int = 0) -> None:
@@ -137,14 +137,9 @@ def progress_bar(wanted: bool = True) -> Iterator[Progress]:
     from rich.console import Console
 
     label = progress.TextColumn("{task.description}", markup=False)
-    columns = (
-        label,
-        progress.BarColumn(),
-        progress.TaskProgressColumn(),
-        progress.TimeElapsedColumn(),
-    )
+    meters = progress.BarColumn(), progress.TaskProgressColumn(), progress.TimeElapsedColumn()
     with progress.Progress(
-        *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
+        label, *meters, console=Console(stderr=True), transient=True, redirect_stdout=False
     ) as bar:
         task = bar.add_task("Working", total=None)
         yield lambda stage, done, total: bar.update(

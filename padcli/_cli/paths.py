@@ -90,11 +90,10 @@ def assign_output_paths(
         if len(set(map(_identity, output_paths.values()))) < len(output_paths):
             top = os.path.commonpath([os.path.abspath(model.parent) for model in models])
             output_paths = {model: out_dir / os.path.relpath(model, top) for model in models}
-    inputs = (
-        {}
-        if in_place
-        else {_identity(p): m for m in models for p in (m, Path(os.path.realpath(m)))}
-    )
+    inputs: dict[str, Path] = {}
+    if not in_place:
+        for model in models:  # a symbolic link is an input, and so is the file that it names
+            inputs[_identity(model)] = inputs[_identity(Path(os.path.realpath(model)))] = model
     taken: dict[str, Path] = {}
     for model, output_path in output_paths.items():
         key = _identity(output_path)

@@ -30,14 +30,17 @@ def size_text(size: float) -> str:
 
 
 def figure(number: float | None) -> str:
-    return "-" if number is None else "0" if number == 0 else f"{number:.1e}"
+    if number is None:
+        return "-"
+    return f"{number:.1e}" if number else "0"
 
 
 def group_text(group: NodeGroup, max_names: int | None = 3) -> str:
     text = f"{len(group.nodes):,} {group.op}: {group.reason}" if group.nodes else group.reason
     if group.nodes and max_names != 0:
         shown = group.nodes[:max_names]
-        rest = f" and {len(group.nodes) - len(shown):,} more" * (len(shown) < len(group.nodes))
+        hidden = len(group.nodes) - len(shown)
+        rest = f" and {hidden:,} more" if hidden else ""
         text += f" ({', '.join(shown)}{rest})"
     return f"{text}; {group.hint}" if group.hint else text
 
@@ -45,7 +48,9 @@ def group_text(group: NodeGroup, max_names: int | None = 3) -> str:
 def status_text(report: ModelReport) -> str:
     if report.status != "ok":
         return _STATUS_WORDS[report.status]
-    return "verified" if report.verification else "not verified" if report.output else "prepared"
+    if report.verification:
+        return "verified"
+    return "not verified" if report.output else "prepared"
 
 
 def conversion_text(convert: ConvertReport) -> str:
@@ -60,16 +65,14 @@ def conversion_text(convert: ConvertReport) -> str:
 
 def summary_row(report: ModelReport) -> tuple[str, str, str, str]:
     """The model, its result, its opset, and its Pad, CenterCropPad and Cast nodes."""
-    convert = report.convert
-    opset = f"{convert.source_opset} -> {convert.target_opset}" if convert else "-"
-    before, after = (sum(c.get(op, 0) for op in FOLDED_OPS) for c in (report.before, report.after))
-    folded = f"{before} -> {after}" if report.before else "-"
-    return (
-        report.input,
-        status_text(report),
-        opset if convert and convert.source_opset else "-",
-        folded,
-    )
+    opset = folded = "-"
+    if report.convert and report.convert.source_opset:
+        opset = f"{report.convert.source_opset} -> {report.convert.target_opset}"
+    if report.before:
+        before = sum(report.before.get(op, 0) for op in FOLDED_OPS)
+        after = sum(report.after.get(op, 0) for op in FOLDED_OPS)
+        folded = f"{before} -> {after}"
+    return report.input, status_text(report), opset, folded
 
 
 def divergence_lines(verification: VerifyReport) -> Iterator[str]:
@@ -82,6 +85,11 @@ def divergence_lines(verification: VerifyReport) -> Iterator[str]:
             yield "inputs: " + ", ".join(f"{name} {kind}" for name, kind in start.inputs.items())
     if verification.saved_inputs:
         yield f"Saved the inputs in {verification.saved_inputs}"
+
+
+def all_warnings(report: ModelReport) -> list[str]:
+    parts = (report.fold, report.convert, report)
+    return [text for part in parts if part for text in part.warnings]
 
 
 def problem_lines(report: ModelReport) -> list[str]:

@@ -3,24 +3,15 @@
 from __future__ import annotations
 
 import collections
+import math
 import os
 import sys
 from collections.abc import Sequence
 from typing import TextIO
 
+from padcli._cli import phrases
 from padcli._cli.flags import Flags
 from padcli._cli.output import plain, say, table, wrapped
-from padcli._cli.phrases import (
-    conversion_text,
-    counted,
-    divergence_lines,
-    figure,
-    group_text,
-    problem_lines,
-    size_text,
-    status_text,
-    summary_row,
-)
 from padcli._defaults import FOLDED_OPS
 from padcli.reports import ModelReport, NodeGroup, VerifyReport
 
@@ -47,8 +38,7 @@ def show_model(report: ModelReport, flags: Flags, brief: bool = False) -> bool:
         _show_changes(report, verbose)
     if report.verification:
         _show_verification(report.verification, verbose)
-    parts = [part.warnings for part in (report.fold, report.convert, report) if part]
-    show_warnings([text for part in parts for text in part], verbose)
+    show_warnings(phrases.all_warnings(report), verbose)
     _show_outcome(report, verbose)
     return True
 
@@ -65,9 +55,12 @@ def show_failure(report: ModelReport, verbose: bool) -> None:
 
 
 def _show_problems(report: ModelReport) -> None:
-    for index, line in enumerate(problem_lines(report)):
-        text = wrapped(line, "  ") if index else wrapped(f"{report.input}: {line}")
-        say(text, None if index else "red" if report.exit_code == 1 else "yellow", sys.stderr)
+    lines = phrases.problem_lines(report)
+    if lines:
+        style = "red" if report.exit_code == 1 else "yellow"
+        say(wrapped(f"{report.input}: {lines[0]}"), style, sys.stderr)
+    for line in lines[1:]:
+        say(wrapped(line, "  "), stream=sys.stderr)
 
 
 def show_warnings(warnings: Sequence[str], verbose: bool) -> None:
@@ -87,7 +80,7 @@ def show_groups(
 ) -> None:
     shown = groups if verbose else groups[:max_groups]
     for group in shown:
-        say(wrapped(group_text(group, None if verbose else names), indent), stream=stream)
+        say(wrapped(phrases.group_text(group, None if verbose else names), indent), stream=stream)
     _show_rest(len(groups) - len(shown), indent, stream)
 
 
@@ -107,8 +100,8 @@ def _show_rest(count: int, indent: str, stream: TextIO | None = None) -> None:
 
 def _show_changes(report: ModelReport, verbose: bool) -> None:
     before, after = report.before, report.after
-    nodes = f"{sum(before.values()):,} -> {counted(sum(after.values()), 'node')}"
-    facts = [conversion_text(report.convert)] if report.convert else []
+    nodes = f"{sum(before.values()):,} -> {phrases.counted(sum(after.values()), 'node')}"
+    facts = [phrases.conversion_text(report.convert)] if report.convert else []
     facts.append(nodes if report.changed else "nothing to change")
     say(wrapped(f"{report.input}: {', '.join(facts)}"), "bold")
 
@@ -126,7 +119,8 @@ def _show_changes(report: ModelReport, verbose: bool) -> None:
     if rewrites:
         say("Rewrites", "bold")
         by_count = sorted(rewrites.items(), key=lambda item: -item[1])
-        show_limited([], [[f"{step}: {counted(n, 'node')}"] for step, n in by_count], "<", verbose)
+        steps = [[f"{step}: {phrases.counted(count, 'node')}"] for step, count in by_count]
+        show_limited([], steps, "<", verbose)
     if report.fold and report.fold.left:
         say("Left", "bold")
         show_groups(report.fold.left, verbose, max_groups=4, names=0)
@@ -136,16 +130,17 @@ def _show_verification(verification: VerifyReport, verbose: bool) -> None:
     word, style = _VERDICTS[verification.verdict]
     say(wrapped(f"{word}: {verification.reason}"), style)
     outputs = sorted(verification.outputs, key=lambda output: output.verdict != "differ")
-    rows = [
-        (o.name, _clipped(o.type), figure(o.error), figure(o.limit), o.verdict) for o in outputs
-    ]
+    rows = []
+    for output in outputs:
+        error, limit = phrases.figure(output.error), phrases.figure(output.limit)
+        rows.append((output.name, _clipped(output.type), error, limit, output.verdict))
     show_limited(("output", "type", "error", "limit", "result"), rows, "<<>><", verbose)
     show_groups(verification.unchecked, verbose, max_groups=4)
-    for index, line in enumerate(divergence_lines(verification)):
+    for index, line in enumerate(phrases.divergence_lines(verification)):
         say(wrapped(line, "  " if index else ""))
     if verification.divergence and (histogram := verification.divergence.histogram):
-        most = max(histogram.values())
-        bars = [(k, f"{n:,}", "#" * -(-30 * n // most)) for k, n in histogram.items()]
+        largest = max(histogram.values())
+        bars = [(k, f"{n:,}", "#" * math.ceil(30 * n / largest)) for k, n in histogram.items()]
         say(table([("error", "elements", ""), *bars], "<><", "    "))
     shown = verification.notes if verbose else verification.notes[:3]
     for note in shown:
@@ -160,9 +155,10 @@ def _clipped(kind: str) -> str:
 def _show_outcome(report: ModelReport, verbose: bool) -> None:
     if report.output:
         names = " and ".join(file.path for file in report.output_files)
-        size = size_text(sum(file.bytes for file in report.output_files))
+        size = phrases.size_text(sum(file.bytes for file in report.output_files))
         verb = "Kept" if not report.changed and report.output == report.input else "Wrote"
-        say(wrapped(f"{verb} {names} ({size}{'' if report.verification else ', not verified'})"))
+        facts = size if report.verification else f"{size}, not verified"
+        say(wrapped(f"{verb} {names} ({facts})"))
     elif report.error:
         say(wrapped(f"{report.input}: {report.error}; nothing was written"), "red", sys.stderr)
         show_groups(report.gate_failures, verbose, max_groups=None, names=10, stream=sys.stderr)
@@ -170,13 +166,14 @@ def _show_outcome(report: ModelReport, verbose: bool) -> None:
 
 def show_summary(reports: Sequence[ModelReport]) -> None:
     header = ("model", "result", "opset", "Pad+Cast")
-    say(table([header, *map(summary_row, reports)], "<<>>", ""))
-    tally = collections.Counter(map(status_text, reports))
+    say(table([header, *map(phrases.summary_row, reports)], "<<>>", ""))
+    tally = collections.Counter(map(phrases.status_text, reports))
     parts = ", ".join(f"{count} {status}" for status, count in tally.items())
     written = [report.output for report in reports if report.output]
-    where = f"; wrote {counted(len(written), 'model')}{_common_folder(written)}" if written else ""
+    if written:
+        parts += f"; wrote {phrases.counted(len(written), 'model')}{_common_folder(written)}"
     style = "red" if any(report.exit_code for report in reports) else "green"
-    say(wrapped(f"{counted(len(reports), 'model')}: {parts}{where}"), style)
+    say(wrapped(f"{phrases.counted(len(reports), 'model')}: {parts}"), style)
 
 
 def _common_folder(paths: Sequence[str]) -> str:

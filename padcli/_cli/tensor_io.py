@@ -150,7 +150,8 @@ def _hex(array: Array) -> list[str]:
 def _grid(array: Array) -> list[str]:
     def render(width: int) -> str:
         def cell(value: object) -> str:
-            widths.append(len(text := _text(value)))
+            text = _text(value)
+            widths.append(len(text))
             return text.rjust(width)
 
         return np.array2string(

@@ -66,6 +66,8 @@ class Job:
     other_inputs: Sequence[Path] = ()  # of the same run, whose data files must survive
 
     def __post_init__(self) -> None:
+        if isinstance(self.ops, str):
+            object.__setattr__(self, "ops", (self.ops,))
         for op in self.ops:
             if op not in FOLDED_OPS:
                 raise UsageError(f"--ops takes {', '.join(FOLDED_OPS)}; not {op}")
