@@ -24,30 +24,30 @@ MAX_AXES = 32  # NumPy 1's limit
 _FLOAT4_OVERFLOW = 7  # the tie between its largest value and the step beyond
 
 
-def parse_literal(literal: str, element: DataType | None = None) -> Array:
-    """Without `element`, the type is string, bool, int64, uint64 or float, whichever fits first."""
+def parse_literal(literal: str, dtype: DataType | None = None) -> Array:
+    """Without `dtype`, the type is string, bool, int64, uint64 or float, whichever fits first."""
     items, shape = _flatten(_TOKEN.findall(literal))
-    return parse_items(items, element or _guess_type(items)).reshape(shape)
+    return parse_items(items, dtype or _guess_type(items)).reshape(shape)
 
 
-def parse_items(items: list[str], element: DataType) -> Array:
+def parse_items(items: list[str], dtype: DataType) -> Array:
     """A 1-D array of the values that `items` spell."""
-    if element.kind == "string":
+    if dtype.kind == "string":
         return np.array([_unquote(item) for item in items], object)
-    if element.kind == "float":
-        return _floats(items, element)
+    if dtype.kind == "float":
+        return _floats(items, dtype)
     values = []
     for item in items:
         try:
-            if element.kind == "bool":
+            if dtype.kind == "bool":
                 values.append(np.array(_BOOLEANS[item.lower()]))
-            elif element.kind == "complex":
+            elif dtype.kind == "complex":
                 values.append(np.array(complex(item)))
             else:
-                values.append(cast(np.array(item, object), element))
+                values.append(cast(np.array(item, object), dtype))
         except (KeyError, ValueError, UndefinedResultError):
-            raise _misfit(item, element) from None
-    return np.array(values, numpy_dtype(element.code))
+            raise _misfit(item, dtype) from None
+    return np.array(values, numpy_dtype(dtype.code))
 
 
 def _flatten(tokens: list[str]) -> tuple[list[str], tuple[int, ...]]:
@@ -103,29 +103,29 @@ def _unquote(item: str) -> str:
         raise UsageError(f"the string {item} has an escape that JSON does not know") from None
 
 
-def _floats(items: list[str], element: DataType) -> Array:
-    doubles = np.array([_double(item, element) for item in items], np.float64)
+def _floats(items: list[str], dtype: DataType) -> Array:
+    doubles = np.array([_double(item, dtype) for item in items], np.float64)
     try:
-        result = cast(doubles, element, saturate=False, round_mode="nearest", portable=False)
+        result = cast(doubles, dtype, saturate=False, round_mode="nearest", portable=False)
     except UndefinedResultError as error:
-        raise UsageError(f"the literal does not fit {element.name}: {error}") from None
+        raise UsageError(f"the literal does not fit {dtype.name}: {error}") from None
     held = cast(result, "double")
     lost = (np.isnan(held) != np.isnan(doubles)) | (np.isinf(held) != np.isinf(doubles))
-    if element.name == "float4e2m1":
+    if dtype.name == "float4e2m1":
         lost |= np.abs(doubles) >= _FLOAT4_OVERFLOW
     if lost.any():
-        raise _misfit(items[lost.argmax()], element)
+        raise _misfit(items[lost.argmax()], dtype)
     return result
 
 
-def _double(item: str, element: DataType) -> float:
+def _double(item: str, dtype: DataType) -> float:
     """The nearest double; or, for a narrower type, one that rounds to it as the decimal would."""
     if not _FLOAT.fullmatch(item):
-        raise _misfit(item, element)
+        raise _misfit(item, dtype)
     number = float(item)
     if math.isinf(number) and "inf" not in item.lower():
-        raise _misfit(item, element)
-    if element.bits == 64 or number == 0 or not math.isfinite(number):
+        raise _misfit(item, dtype)
+    if dtype.bits == 64 or number == 0 or not math.isfinite(number):
         return number
     # Of the two doubles around an inexact decimal, the odd one is never a narrower type's tie.
     exact, rounded = Decimal(item), Decimal(number)
@@ -134,5 +134,5 @@ def _double(item: str, element: DataType) -> float:
     return number
 
 
-def _misfit(item: str, element: DataType) -> UsageError:
-    return UsageError(f"{item} is not a value of type {element.name}; check it, or the --dtype")
+def _misfit(item: str, dtype: DataType) -> UsageError:
+    return UsageError(f"{item} is not a value of type {dtype.name}; check it, or the --dtype")

@@ -24,20 +24,20 @@ MAX_VALUES = 1000
 _PROTOBUF_LIMIT = 2**31 - 1024  # with room for the shape and the type
 
 
-def read_operand(operand: str, dtype: str | None) -> Array:
-    element = None if dtype is None else data_type_named(dtype)
+def read_operand(operand: str, dtype_name: str | None) -> Array:
+    dtype = None if dtype_name is None else data_type_named(dtype_name)
     if not (operand.lower().endswith(_SUFFIXES) or os.path.isfile(operand)):
         try:
-            return parse_literal(operand, element)
+            return parse_literal(operand, dtype)
         except UsageError:
-            if element or not operand.lstrip("./\\~")[:1].isalpha():
+            if dtype or not operand.lstrip("./\\~")[:1].isalpha():
                 raise
             raise UsageError(f"{operand} is neither a file nor a literal such as [1,2]") from None
     from padcli._io.tensor_files import read_tensor_file  # a literal needs no onnx
 
     data = read_tensor_file(Path(operand))
     held = data_type_of(data.dtype)
-    if element not in (None, held):
+    if dtype not in (None, held):
         raise UsageError(
             f"{operand} holds {held.name}, and --dtype is for literals; "
             "convert the file with padcli eval cast"
@@ -46,12 +46,12 @@ def read_operand(operand: str, dtype: str | None) -> Array:
 
 
 def read_fill(value: str, data: Array, opset: int | None) -> Array:
-    element = data_type_of(data.dtype)
-    if element.kind == "string":
+    dtype = data_type_of(data.dtype)
+    if dtype.kind == "string":
         return np.array(value, object)
-    if element.kind == "float" and opset is not None and opset < 11:
-        element = data_type_named("float")
-    return parse_items([value], element).reshape(())
+    if dtype.kind == "float" and opset is not None and opset < 11:
+        dtype = data_type_named("float")
+    return parse_items([value], dtype).reshape(())
 
 
 def deliver(
@@ -87,19 +87,19 @@ def deliver(
 
 
 def _save(result: Array, output: Path) -> None:
-    element = data_type_of(result.dtype)
+    dtype = data_type_of(result.dtype)
     if output.suffix.lower() == ".pb":
         from padcli._io.tensors import from_array
 
-        if stored_size(element.code, result.size) > _PROTOBUF_LIMIT:
+        if stored_size(dtype.code, result.size) > _PROTOBUF_LIMIT:
             raise UsageError(f"cannot write {output}: a .pb file holds at most 2 GB")
         write_file(output, from_array(result).SerializeToString())
         return
     if output.suffix.lower() != ".npy":
         raise UsageError(f"cannot write {output}: its name must end in .npy or .pb")
-    if not element.in_numpy:
-        raise UsageError(f"a .npy file cannot name the type {element.name}; save to a .pb file")
-    if element.kind == "string":
+    if not dtype.in_numpy:
+        raise UsageError(f"a .npy file cannot name the type {dtype.name}; save to a .pb file")
+    if dtype.kind == "string":
         if any(text.endswith("\0") for text in result.flat):
             raise UsageError("a .npy file drops NUL from the end of a string; save to a .pb file")
         result = result.astype(str)
@@ -110,10 +110,10 @@ def _save(result: Array, output: Path) -> None:
 
 def _widened(array: Array) -> Array:
     """The same values in a type that prints them in full."""
-    element = data_type_of(array.dtype)
-    if element.kind == "float" and element.bits < 32:
+    dtype = data_type_of(array.dtype)
+    if dtype.kind == "float" and dtype.bits < 32:
         return cast(array, "double")
-    return array if element.in_numpy else cast(array, "int8")
+    return array if dtype.in_numpy else cast(array, "int8")
 
 
 def _text(value: object) -> str:
@@ -165,20 +165,20 @@ def _grid(array: Array) -> list[str]:
 
 
 def _cast_table(data: Array, result: Array) -> list[str]:
-    element = data_type_of(result.dtype)
+    dtype = data_type_of(result.dtype)
     columns = []
     for array in (data, result):
         shown = array.ravel()[:MAX_ROWS]
         columns.append([data_type_of(array.dtype).name, *map(_text, _widened(shown))])
         if array.dtype != object:
             columns.append(["hex", *_hex(shown)])
-    if element.bits:
-        columns.append(["bits", *(f"{code:0{element.bits}b}" for code in _codes(shown))])
+    if dtype.bits:
+        columns.append(["bits", *(f"{code:0{dtype.bits}b}" for code in _codes(shown))])
     widths = [max(map(len, column)) for column in columns]
     lines = ["  ".join(map(str.rjust, row, widths)) for row in zip(*columns, strict=True)]
     if result.size > MAX_ROWS:
         lines.append(_left_out(result))
-    elif 0 < element.bits < 8 and result.size:
+    elif 0 < dtype.bits < 8 and result.size:
         lines.append(f"packed: {pack(result).hex(' ')}")
     return lines
 
