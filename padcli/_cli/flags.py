@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from inspect import Parameter, Signature
@@ -10,12 +11,12 @@ from typing import Annotated, Any
 
 import typer
 
-from padcli._options import Option, Topic, Values, build, option, options_of, parsers
+from padcli._options import Topic, Values, build, option, options_of, parsers
 from padcli._pipeline.job import Command, Job, Pins
 from padcli.options import Gates, VerifyOptions
 
 
-@dataclass(kw_only=True)
+@dataclass(kw_only=True, eq=False, repr=False)
 class Flags:
     """One command line. The options declared here are never read from a settings file."""
 
@@ -50,7 +51,7 @@ class Flags:
         return {k: OPTIONS[k].parser.parse(value, f"--{k}") for k, value in self.given.items()}
 
 
-@dataclass(kw_only=True)
+@dataclass(kw_only=True, eq=False, repr=False)
 class Batch:
     """The options of a whole run of prepare, which an override for one model cannot set."""
 
@@ -80,14 +81,16 @@ def typer_command(name: str, function: Callable[[Flags], int]) -> Callable[..., 
         raise typer.Exit(function(build(Flags, given, command=name, given=given)))
 
     keys = sorted(OPTIONS, key=lambda key: OPTIONS[key].topic.rank)
-    parameters = [_parameter(key, OPTIONS[key]) for key in keys if name in OPTIONS[key].commands]
+    parameters = [_parameter(key) for key in keys if name in OPTIONS[key].commands]
     command.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     command.__doc__ = function.__doc__
     return command
 
 
-def _parameter(key: str, declared: Option) -> Parameter:
+@functools.cache  # the commands share most of their options
+def _parameter(key: str) -> Parameter:
+    declared = OPTIONS[key]
     default: Any = None  # for an absent flag, so that a settings file can fill it in
     metavar, help_text = declared.metavar, declared.help_text
     if declared.flags:

@@ -18,7 +18,7 @@ KEYS = [key for key in OPTIONS if OPTIONS[key].is_setting and key not in options
 WHOLE_RUN_KEYS = [key for key in options_of(Batch) if key in KEYS]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Settings:
     """The parsed content of one settings file; empty if there is none."""
 

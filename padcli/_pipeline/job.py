@@ -37,7 +37,7 @@ class Pins:
         return bool(self.dims or self.shapes)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Job:
     """A command with all of its options, from the command line or from the API."""
 
