@@ -58,7 +58,7 @@ def test_each_layer_imports_only_what_it_may():
 def test_the_independent_checks_make_no_result():
     others = ("onnxruntime", "onnx.reference", "onnx.version_converter")
     users = {p.name for p in SOURCES if any(name.startswith(others) for name in imported(p))}
-    assert users == {"worker.py"}
+    assert users == {"onnxruntime.py"}
 
 
 BUILDER = runpy.run_path(str(SAMPLES / "build.py"))

@@ -9,19 +9,19 @@ from onnx import ModelProto
 
 from padcli._io.model_file import ModelFile
 from padcli._progress import Progress, no_progress
-from padcli._verify.bench import Bench
-from padcli._verify.forms import model_digest
-from padcli._verify.hints import gather_hints
-from padcli._verify.interface import Labels, compare_interfaces
-from padcli._verify.judge import Judge
-from padcli._verify.plan import Plan
-from padcli._verify.runner import started_runner
-from padcli._verify.search import Search
-from padcli._verify.seeds import give_seeds
-from padcli._verify.sizes import Sizes
-from padcli._verify.subject import Subject, flattened
-from padcli._verify.trials import Trials
-from padcli._verify.user_inputs import read_input_sets
+from padcli._runtimes.process import started_runner
+from padcli._verify.diff.canonical_node import model_digest
+from padcli._verify.diff.interface import Labels, compare_interfaces
+from padcli._verify.diff.model_info import Subject, flattened
+from padcli._verify.execute.probes import Plan
+from padcli._verify.execute.runs import Trials
+from padcli._verify.execute.seeds import give_seeds
+from padcli._verify.execute.sessions import Bench
+from padcli._verify.inputs.constraints import gather_hints
+from padcli._verify.inputs.files import read_input_sets
+from padcli._verify.inputs.search import Search
+from padcli._verify.inputs.sizes import Sizes
+from padcli._verify.verdict.decide import Judge
 from padcli.options import VerifyOptions
 from padcli.reports import VerifyReport
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from onnx import TensorProto
 
-from padcli._verify.compare import Gap
-from padcli._verify.matching import Pair
-from padcli._verify.subject import Subject
+from padcli._verify.diff.graph_diff import Pair
+from padcli._verify.diff.model_info import Subject
+from padcli._verify.verdict.compare import Gap
 from padcli.options import VerifyOptions
 
 _LIMITS: dict[int, float] = {

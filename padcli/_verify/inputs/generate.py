@@ -14,10 +14,10 @@ from onnx import TypeProto
 from padcli._io.utf8 import encoded
 from padcli._ir.dim import Dims
 from padcli._ir.fact import describe_type, type_from_proto
+from padcli._runtimes.process import HaltError
 from padcli._spec.dtypes import DATA_TYPES, Array, DataType, numpy_dtype
-from padcli._verify.hints import Hint
-from padcli._verify.runner import HaltError
-from padcli._verify.sizes import Sizes
+from padcli._verify.inputs.constraints import Hint
+from padcli._verify.inputs.sizes import Sizes
 
 STYLES = ("signed", "positive", "wide", "with zeros")
 FEW = 4  # an input with no more elements is a control, not data

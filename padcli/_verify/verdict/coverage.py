@@ -6,14 +6,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from padcli._ir.core import Graph, Node, Value
-from padcli._verify.compare import Gap
-from padcli._verify.hints import COMPARES, MOVES_DATA
-from padcli._verify.instrument import can_count
-from padcli._verify.isolate import isolated
-from padcli._verify.matching import Pair
-from padcli._verify.plan import Plan
-from padcli._verify.retuning import has_other_floats, has_spot_change, is_only_retuned
-from padcli._verify.trials import Trial
+from padcli._verify.diff.changed_constants import has_other_floats, has_spot_change, is_only_retuned
+from padcli._verify.diff.graph_diff import Pair
+from padcli._verify.diff.regions import isolated
+from padcli._verify.execute.instrument import can_count
+from padcli._verify.execute.probes import Plan
+from padcli._verify.execute.runs import Trial
+from padcli._verify.inputs.constraints import COMPARES, MOVES_DATA
+from padcli._verify.verdict.compare import Gap
 from padcli.reports import NodeGroup
 
 _BRING_DATA = "pass --inputs or --input-range with data that reaches it"

@@ -16,9 +16,12 @@ from onnx import TensorProto
 from padcli._io.limits import MAX_GENERATED_BYTES
 from padcli._io.tensors import to_array
 from padcli._ir.core import Value
+from padcli._runtimes.process import RejectedError
 from padcli._spec.dtypes import DATA_TYPES
-from padcli._verify.bench import Feeds
-from padcli._verify.generate import (
+from padcli._verify.diff.model_info import Subject
+from padcli._verify.execute.sessions import Feeds
+from padcli._verify.inputs.constraints import Hints
+from padcli._verify.inputs.generate import (
     FEW,
     STYLES,
     Maker,
@@ -27,10 +30,7 @@ from padcli._verify.generate import (
     special_values,
     tensor_dims,
 )
-from padcli._verify.hints import Hints
-from padcli._verify.runner import RejectedError
-from padcli._verify.sizes import Dimension, Sizes, ladder, lessons
-from padcli._verify.subject import Subject
+from padcli._verify.inputs.sizes import Dimension, Sizes, ladder, lessons
 from padcli.options import VerifyOptions
 
 T = TypeVar("T")

@@ -7,11 +7,11 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from padcli._verify.hints import COMPARES
-from padcli._verify.matching import Pair
-from padcli._verify.spread import Spread
-from padcli._verify.tolerance import NOISE_MULTIPLE, Tolerance
-from padcli._verify.trials import Gaps, Trial, Trials
+from padcli._verify.diff.graph_diff import Pair
+from padcli._verify.execute.runs import Gaps, Trial, Trials
+from padcli._verify.inputs.constraints import COMPARES
+from padcli._verify.verdict.propagation import Spread
+from padcli._verify.verdict.tolerance import NOISE_MULTIPLE, Tolerance
 
 # One step of a float before them can be any step after them.
 _JUMPS = COMPARES | {

@@ -11,7 +11,7 @@ from padcli._io.utf8 import set_text, text
 from padcli._ir.attributes import make_attribute
 from padcli._ir.core import Graph, Node, Value
 from padcli._ir.fact import tensor_type
-from padcli._verify.subject import Subject
+from padcli._verify.diff.model_info import Subject
 
 
 @dataclass(frozen=True)

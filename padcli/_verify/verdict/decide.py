@@ -7,19 +7,25 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from padcli._verify.assess import Finding, assess
-from padcli._verify.bench import Feeds, LoadError
-from padcli._verify.evidence import Doubt, distrusted_by_reference, doubt_about, doubts, grouped
-from padcli._verify.isolate import isolated
-from padcli._verify.locate import describe_feeds, divergence
-from padcli._verify.matching import Pair
-from padcli._verify.output_table import noise_notes, output_table
-from padcli._verify.runner import HaltError, RejectedError
-from padcli._verify.schedule import stages
-from padcli._verify.stress import is_artefact
-from padcli._verify.tolerance import Tolerance
-from padcli._verify.trials import RefusalError, Trial, Trials
-from padcli._verify.user_inputs import save_inputs
+from padcli._runtimes.process import HaltError, RejectedError
+from padcli._verify.diff.graph_diff import Pair
+from padcli._verify.diff.regions import isolated
+from padcli._verify.execute.runs import RefusalError, Trial, Trials
+from padcli._verify.execute.schedule import stages
+from padcli._verify.execute.sessions import Feeds, LoadError
+from padcli._verify.inputs.edge_values import is_artefact
+from padcli._verify.inputs.files import save_inputs
+from padcli._verify.verdict.classify import Finding, assess
+from padcli._verify.verdict.coverage import (
+    Doubt,
+    distrusted_by_reference,
+    doubt_about,
+    doubts,
+    grouped,
+)
+from padcli._verify.verdict.first_difference import describe_feeds, divergence
+from padcli._verify.verdict.report import noise_notes, output_table
+from padcli._verify.verdict.tolerance import Tolerance
 from padcli.errors import FileError
 from padcli.reports import VerifyReport
 

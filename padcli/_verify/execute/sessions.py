@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from padcli._ir.core import Graph, Value
+from padcli._runtimes.process import HaltError, RejectedError, Runner, Stored
+from padcli._runtimes.weights import with_file_references
 from padcli._spec.dtypes import DATA_TYPES
-from padcli._verify.instrument import Instrumented, Setup
-from padcli._verify.runner import HaltError, RejectedError, Runner, Stored
-from padcli._verify.subject import Subject
-from padcli._verify.weight_files import with_file_references
+from padcli._verify.diff.model_info import Subject
+from padcli._verify.execute.instrument import Instrumented, Setup
 
 Feeds = dict[str, Any]
 _PROBE_BYTES = 96 << 20  # that one run keeps alive; more probes take more runs

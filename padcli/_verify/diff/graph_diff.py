@@ -11,8 +11,8 @@ import math
 from dataclasses import dataclass, field
 
 from padcli._ir.core import Graph, Node, Value
-from padcli._verify.prints import Prints, subgraphs_by_name
-from padcli._verify.subject import Subject
+from padcli._verify.diff.model_info import Subject
+from padcli._verify.diff.value_numbering import Prints, subgraphs_by_name
 
 # They take shapes, bounds or axes that can be written in several ways: 0, -1, past the end.
 HAS_SPELLINGS = frozenset({"Expand", "Gather", "Reshape", "Slice", "Squeeze", "Unsqueeze"})

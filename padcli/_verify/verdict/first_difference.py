@@ -8,13 +8,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from padcli._ir.core import Node, Value
-from padcli._verify.assess import Finding
-from padcli._verify.bench import Feeds
-from padcli._verify.compare import histogram
-from padcli._verify.forms import Form, schema_defaults
-from padcli._verify.matching import Pair
-from padcli._verify.plan import Plan
-from padcli._verify.retuning import altered_weights
+from padcli._verify.diff.canonical_node import Form, schema_defaults
+from padcli._verify.diff.changed_constants import altered_weights
+from padcli._verify.diff.graph_diff import Pair
+from padcli._verify.execute.probes import Plan
+from padcli._verify.execute.sessions import Feeds
+from padcli._verify.verdict.classify import Finding
+from padcli._verify.verdict.compare import histogram
 from padcli.reports import Divergence
 
 

@@ -8,8 +8,8 @@ from padcli._io.tensors import from_array
 from padcli._ir.constants import stored_tensor
 from padcli._ir.core import Node, Value
 from padcli._ir.fact import tensor_type
-from padcli._verify.matching import Pair
-from padcli._verify.plan import Plan
+from padcli._verify.diff.graph_diff import Pair
+from padcli._verify.execute.probes import Plan
 
 _MAX_NODES = 150
 

@@ -10,11 +10,11 @@ import numpy as np
 from padcli._ir.constants import read_constant
 from padcli._ir.core import Node, Value
 from padcli._spec.dtypes import Array
-from padcli._verify.compare import measure
-from padcli._verify.forms import Form
-from padcli._verify.hints import CLAMPS, COMPARES
-from padcli._verify.matching import Pair
-from padcli._verify.plan import Plan
+from padcli._verify.diff.canonical_node import Form
+from padcli._verify.diff.graph_diff import Pair
+from padcli._verify.execute.probes import Plan
+from padcli._verify.inputs.constraints import CLAMPS, COMPARES
+from padcli._verify.verdict.compare import measure
 
 _MAX_COMPARED = 1 << 22  # elements of a constant; a larger one is taken to have changed
 _NO_BOUND = 3e38

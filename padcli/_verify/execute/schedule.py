@@ -6,13 +6,13 @@ import itertools
 from collections.abc import Callable, Iterator
 
 from padcli._ir.core import Graph
-from padcli._verify.bench import Feeds, LoadError
-from padcli._verify.evidence import Doubt
-from padcli._verify.generate import STYLES
-from padcli._verify.runner import HaltError
-from padcli._verify.search import Wish
-from padcli._verify.stress import stress_wishes
-from padcli._verify.trials import Trials
+from padcli._runtimes.process import HaltError
+from padcli._verify.execute.runs import Trials
+from padcli._verify.execute.sessions import Feeds, LoadError
+from padcli._verify.inputs.edge_values import stress_wishes
+from padcli._verify.inputs.generate import STYLES
+from padcli._verify.inputs.search import Wish
+from padcli._verify.verdict.coverage import Doubt
 
 _MORE_RUNS, _MAX_SIZE_RUNS, _MAX_REVISITED, _MAX_FORCED = 8, 12, 6, 32
 

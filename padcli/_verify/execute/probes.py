@@ -8,10 +8,10 @@ from onnx import TensorProto
 
 from padcli._ir.constants import read_constant
 from padcli._ir.core import Graph, Node, Value
-from padcli._verify.hints import CLAMPS
-from padcli._verify.instrument import Setup, can_count, can_probe, enclosing
-from padcli._verify.matching import Matching, Pair
-from padcli._verify.subject import Subject
+from padcli._verify.diff.graph_diff import Matching, Pair
+from padcli._verify.diff.model_info import Subject
+from padcli._verify.execute.instrument import Setup, can_count, can_probe, enclosing
+from padcli._verify.inputs.constraints import CLAMPS
 
 _SELECTS = ("Compress", "NonMaxSuppression", "NonZero")
 _NO_BOUND = 2e9  # from here on, exporters mean the limit of a type

@@ -8,10 +8,10 @@ from dataclasses import replace
 
 from padcli._io.utf8 import text
 from padcli._ir.fact import describe_type
-from padcli._verify.assess import Finding
-from padcli._verify.matching import Pair
-from padcli._verify.plan import Plan
-from padcli._verify.tolerance import Tolerance
+from padcli._verify.diff.graph_diff import Pair
+from padcli._verify.execute.probes import Plan
+from padcli._verify.verdict.classify import Finding
+from padcli._verify.verdict.tolerance import Tolerance
 from padcli.reports import OutputComparison
 
 _BEST_FIRST = ("identical", "close", "noisy", "differ")

@@ -26,9 +26,9 @@ from padcli._io.utf8 import text
 from padcli._ir.core import Value
 from padcli._ir.input_shapes import describe_inputs
 from padcli._spec.dtypes import DATA_TYPES, numpy_dtype
-from padcli._verify.bench import Feeds
-from padcli._verify.generate import integer_limits
-from padcli._verify.subject import Subject
+from padcli._verify.diff.model_info import Subject
+from padcli._verify.execute.sessions import Feeds
+from padcli._verify.inputs.generate import integer_limits
 from padcli.errors import FileError, UsageError
 from padcli.options import VerifyOptions
 

@@ -10,14 +10,14 @@ import numpy as np
 
 from padcli._ir.core import Graph, Value
 from padcli._progress import Progress
-from padcli._verify.bench import Bench, Feeds, LoadError, Observation
-from padcli._verify.compare import Gap, measure, measure_parts
-from padcli._verify.generate import STYLES
-from padcli._verify.instrument import Setup
-from padcli._verify.matching import Pair
-from padcli._verify.plan import Plan
-from padcli._verify.runner import HaltError, RejectedError
-from padcli._verify.search import Search, Wish
+from padcli._runtimes.process import HaltError, RejectedError
+from padcli._verify.diff.graph_diff import Pair
+from padcli._verify.execute.instrument import Setup
+from padcli._verify.execute.probes import Plan
+from padcli._verify.execute.sessions import Bench, Feeds, LoadError, Observation
+from padcli._verify.inputs.generate import STYLES
+from padcli._verify.inputs.search import Search, Wish
+from padcli._verify.verdict.compare import Gap, measure, measure_parts
 
 Gaps = dict[Pair, Gap]
 

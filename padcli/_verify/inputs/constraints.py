@@ -15,7 +15,7 @@ from onnx import TensorProto
 from padcli._io.tensors import flat_chunks
 from padcli._ir.constants import read_constant, stored_tensor
 from padcli._ir.core import Node, Value
-from padcli._verify.subject import READS_ONLY_SHAPE, Subject
+from padcli._verify.diff.model_info import READS_ONLY_SHAPE, Subject
 
 # Operators whose first output holds elements of their first input, as they were.
 MOVES_DATA = frozenset(

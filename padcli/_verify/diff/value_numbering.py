@@ -6,8 +6,8 @@ from onnx import TensorProto
 
 from padcli._ir.constants import stored_tensor
 from padcli._ir.core import Graph, Node, Value
-from padcli._verify.forms import Form, form_of, tensor_digest
-from padcli._verify.subject import Subject
+from padcli._verify.diff.canonical_node import Form, form_of, tensor_digest
+from padcli._verify.diff.model_info import Subject
 
 
 class Prints:

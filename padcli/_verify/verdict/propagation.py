@@ -8,10 +8,10 @@ difference, which these inputs happen to hide.
 from __future__ import annotations
 
 from padcli._ir.core import Node
-from padcli._verify.matching import HAS_SPELLINGS, Pair
-from padcli._verify.subject import READS_ONLY_SHAPE
-from padcli._verify.tolerance import Tolerance
-from padcli._verify.trials import Gaps, Trial, Trials
+from padcli._verify.diff.graph_diff import HAS_SPELLINGS, Pair
+from padcli._verify.diff.model_info import READS_ONLY_SHAPE
+from padcli._verify.execute.runs import Gaps, Trial, Trials
+from padcli._verify.verdict.tolerance import Tolerance
 
 Origins = frozenset[Pair]
 # Their result is the same for an input that is shifted or scaled.

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from padcli._io.atomic import writing
-from padcli._verify import worker
+from padcli._runtimes.workers import onnxruntime as worker
 from padcli.errors import UsageError
 from padcli.options import VerifyOptions
 

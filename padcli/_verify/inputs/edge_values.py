@@ -8,12 +8,12 @@ from collections.abc import Iterator
 
 from padcli._ir.constants import read_constant
 from padcli._ir.core import Node
-from padcli._verify.assess import Finding
-from padcli._verify.bench import Feeds
-from padcli._verify.hints import CLAMPS, COMPARES
-from padcli._verify.plan import Plan
-from padcli._verify.search import Search, Wish
-from padcli._verify.sizes import Sizes
+from padcli._verify.execute.probes import Plan
+from padcli._verify.execute.sessions import Feeds
+from padcli._verify.inputs.constraints import CLAMPS, COMPARES
+from padcli._verify.inputs.search import Search, Wish
+from padcli._verify.inputs.sizes import Sizes
+from padcli._verify.verdict.classify import Finding
 
 _CASTS = frozenset({"Cast", "CastLike", "QuantizeLinear"})
 # For each kind of extreme values, the operators that do something else there.

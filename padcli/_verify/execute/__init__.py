@@ -1,0 +1,1 @@
+"""Running both models, with probes on their inner values."""

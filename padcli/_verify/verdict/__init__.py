@@ -1,0 +1,1 @@
+"""From measured differences to pass, differ or inconclusive."""
