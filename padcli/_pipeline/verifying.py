@@ -41,11 +41,11 @@ def verify_result(
         a = edited.original()
         sizes = apply_pins(a.proto, pins.dims, pins.shapes)
         # The user's own files and runtime are tried even so, or a mistake in them would lie hidden.
-        is_plain = (
+        uses_defaults = (
             not (options.inputs or options.custom_ops)
             and options.provider == VerifyOptions.provider
         )
-        if is_plain and are_identical(a, b):
+        if uses_defaults and are_identical(a, b):
             return VerifyReport("pass", "the result is the same model, so nothing had to run")
         return verify_models(a, b, ("the original", "the result"), sizes, options, progress)
 

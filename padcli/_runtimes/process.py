@@ -28,7 +28,7 @@ _NO_KERNEL = re.compile(
 )
 
 
-class HaltError(Exception):
+class InconclusiveError(Exception):
     """Verification cannot go on; the message is why it is inconclusive."""
 
 
@@ -47,7 +47,7 @@ class RejectedError(Exception):
 
 
 @dataclass(frozen=True)
-class Stored:
+class StoredValue:
     """A value that the child computed, left on disk until it is compared."""
 
     path: Path
@@ -59,7 +59,9 @@ class Stored:
             return pickle.load(results)
 
 
-class Runner:
+class WorkerProcess:
+    """A worker in a child process, which is restarted after a crash."""
+
     def __init__(self, folder: Path, options: VerifyOptions, seconds: float) -> None:
         self.folder = folder
         self.seconds = seconds
@@ -92,9 +94,11 @@ class Runner:
     def load_reference(self, model: bytes, weights_folder: str) -> None:
         self._ask("load_reference", model, weights_folder, extra_seconds=20)
 
-    def run(self, feeds: dict[str, Any]) -> dict[str, Stored]:
+    def run(self, feeds: dict[str, Any]) -> dict[str, StoredValue]:
         offsets = self._ask("run", feeds)
-        return {name: Stored(self.folder / "results", offset) for name, offset in offsets.items()}
+        return {
+            name: StoredValue(self.folder / "results", offset) for name, offset in offsets.items()
+        }
 
     def _ask(self, method: str, *arguments: object, extra_seconds: float = 0) -> Any:
         if self._has_halted:  # and the caller went on
@@ -113,20 +117,20 @@ class Runner:
             outcome, answer = pickle.load(process.stdout)
         except (EOFError, OSError, pickle.UnpicklingError):
             self._has_halted = True
-            raise HaltError(self._cause_of_death()) from None
+            raise InconclusiveError(self._exit_reason()) from None
         finally:
             timer.cancel()
         if outcome == "done":
             return answer
         if _NO_MEMORY.search(answer):
-            raise HaltError(f"the runtime ran out of memory ({RejectedError(answer)})")
-        raise HaltError(answer) if outcome == "halt" else RejectedError(answer)
+            raise InconclusiveError(f"the runtime ran out of memory ({RejectedError(answer)})")
+        raise InconclusiveError(answer) if outcome == "halt" else RejectedError(answer)
 
     def _expire(self) -> None:
         self._timed_out = True
         self._process.kill()
 
-    def _cause_of_death(self) -> str:
+    def _exit_reason(self) -> str:
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(10)
         status = self._process.returncode
@@ -148,7 +152,7 @@ class Runner:
 
 
 @contextlib.contextmanager
-def started_runner(options: VerifyOptions, model_bytes: int) -> Iterator[Runner]:
+def started_worker(options: VerifyOptions, model_bytes: int) -> Iterator[WorkerProcess]:
     for library in options.custom_ops:
         if not os.path.isfile(library):
             raise UsageError(f"--custom-ops: {library} does not exist")
@@ -156,6 +160,6 @@ def started_runner(options: VerifyOptions, model_bytes: int) -> Iterator[Runner]
     with contextlib.ExitStack() as stack:
         with writing(Path("a temporary folder")):
             scratch = tempfile.TemporaryDirectory(prefix="padcli-", ignore_cleanup_errors=True)
-            runner = Runner(Path(stack.enter_context(scratch)), options, seconds)
-        stack.callback(runner.stop)
-        yield runner
+            process = WorkerProcess(Path(stack.enter_context(scratch)), options, seconds)
+        stack.callback(process.stop)
+        yield process

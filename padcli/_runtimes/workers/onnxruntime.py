@@ -22,6 +22,8 @@ _NUMPY_CANNOT_HOLD = ("bfloat16", "float8", "float6", "float4", "int4", "int2")
 
 
 class Runtime:
+    """One session of ONNX Runtime or onnx.reference. Its public methods are the requests."""
+
     def __init__(self, results: Path) -> None:
         import onnxruntime
 
@@ -34,15 +36,15 @@ class Runtime:
     def check(self, provider: str, libraries: list[str]) -> str:
         """The provider's full name."""
         available = self.ort.get_available_providers()
-        matching = [
+        diff = [
             p
             for p in available
             if p.lower() in (provider.lower(), f"{provider.lower()}executionprovider")
         ]
-        if not matching:
+        if not diff:
             raise ValueError(f"--provider {provider} is not one of {', '.join(available)}")
         self._options(libraries)
-        return str(matching[0])
+        return str(diff[0])
 
     def _options(self, libraries: list[str]) -> Any:
         options = self.ort.SessionOptions()

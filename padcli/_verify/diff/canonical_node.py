@@ -1,4 +1,4 @@
-"""A node apart from its spelling, so that two models can be compared across opsets.
+"""A node in a canonical form, so that two models can be compared across opsets.
 
 This is deliberately not the converter's table: the check must not share the converter's faults.
 """
@@ -40,7 +40,7 @@ _MEANING_CHANGES = {
     "Scan": (9,),
 }
 _REDUCTIONS = ("L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "Sum", "SumSquare")
-# Inputs, from the second on, that older opsets spell as attributes.
+# Inputs, from the second on, that older opsets write as attributes.
 _FORMER_ATTRIBUTES = {
     **{f"Reduce{kind}": ("axes",) for kind in _REDUCTIONS},
     **dict.fromkeys(("Squeeze", "Unsqueeze"), ("axes",)),
@@ -55,7 +55,9 @@ _GRAPHS = (AttributeProto.GRAPH, AttributeProto.GRAPHS)
 
 
 @dataclass(frozen=True, slots=True)
-class Form:
+class CanonicalNode:
+    """A node without what merely varies with the opset or the exporter."""
+
     operator: tuple[object, ...]  # with the meaning that it has at its opset
     attributes: dict[str, Any]  # hashable values, without defaults and subgraphs
     inputs: list[Value | None]
@@ -66,7 +68,7 @@ class Form:
         return self.operator, repr(sorted(self.attributes.items(), key=str))
 
 
-def form_of(node: Node) -> Form:
+def canonicalize(node: Node) -> CanonicalNode:
     weights = node.graph.model.weights
     defaults = schema_defaults(node.domain, node.op, node.opset)
     attributes = {
@@ -88,11 +90,11 @@ def form_of(node: Node) -> Form:
         inputs.pop()
     kept = {k: v for k, v in attributes.items() if k not in defaults or repr(v) != defaults[k]}
     if node.standard_op:
-        kept = {k: v for k, v in kept.items() if not _says_nothing(node, k, v)}
-    return Form((node.domain, node.op, _meaning(node), len(node.outputs)), kept, inputs)
+        kept = {k: v for k, v in kept.items() if not _is_implied(node, k, v)}
+    return CanonicalNode((node.domain, node.op, _meaning(node), len(node.outputs)), kept, inputs)
 
 
-def _says_nothing(node: Node, name: str, value: Any) -> bool:
+def _is_implied(node: Node, name: str, value: Any) -> bool:
     return (
         (node.op == "Slice" and name == "steps" and set(value) <= {1})
         or (node.op == "Pad" and name == "value" and repr(value) in ("0", "0.0"))

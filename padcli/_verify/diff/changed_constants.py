@@ -1,4 +1,4 @@
-"""Tell a changed number, which some input must feel, from another spelling of the same thing."""
+"""Tell a changed number, which some input must reveal, from an equivalent form."""
 
 from __future__ import annotations
 
@@ -10,9 +10,9 @@ import numpy as np
 from padcli._ir.constants import read_constant
 from padcli._ir.core import Node, Value
 from padcli._spec.dtypes import Array
-from padcli._verify.diff.canonical_node import Form
+from padcli._verify.diff.canonical_node import CanonicalNode
 from padcli._verify.diff.graph_diff import Pair
-from padcli._verify.execute.probes import Plan
+from padcli._verify.execute.probes import ProbePlan
 from padcli._verify.inputs.constraints import CLAMPS, COMPARES
 from padcli._verify.verdict.compare import measure
 
@@ -28,32 +28,32 @@ _TAKES_INTEGER_DATA = CLAMPS | COMPARES | {"Mod", "NonMaxSuppression", "Trilu"}
 _ELEMENTWISE_FACTORS = ("Mul", "Div")
 
 
-def is_only_retuned(plan: Plan, edge: Pair, by: float) -> bool:
+def only_parameters_changed(plan: ProbePlan, pair: Pair, by: float) -> bool:
     """Whether one operation differs in its numbers alone, by more than the share `by`.
 
     A second change to the node, such as transB beside a transposed weight, may make up for them.
     """
-    if not edge.is_retuned or edge.a.producer is None or edge.b.producer is None:
+    if not pair.parameters_changed or pair.a.producer is None or pair.b.producer is None:
         return False
-    prints, node = plan.matching.prints, edge.a.producer
-    ours, theirs = prints[0].forms[node], prints[1].forms[edge.b.producer]
+    numbering, node = plan.diff.numbering, pair.a.producer
+    ours, theirs = numbering[0].canonical[node], numbering[1].canonical[pair.b.producer]
     if ours.operator != theirs.operator:
         return False
-    changes = [*_attribute_changes(edge, node, ours, theirs, by)]
+    changes = [*_attribute_changes(pair, node, ours, theirs, by)]
     for index, (a, b) in enumerate(zip(ours.inputs, theirs.inputs, strict=True)):
-        is_stored = a in prints[0].stored and b in prints[1].stored
+        is_stored = a in numbering[0].stored and b in numbering[1].stored
         if (
             a
             and b
             and is_stored
-            and prints[0].of[a] != prints[1].of[b]
-            and not _is_idle(node, index)
+            and numbering[0].of[a] != numbering[1].of[b]
+            and not _has_no_effect(node, index)
         ):
             changes.append(_constant_change(node, index, a, b, by))
     return all(changes) and (len(changes) == 1 or bool(changes and node.domain))
 
 
-def _is_idle(node: Node, what: int | str) -> bool:
+def _has_no_effect(node: Node, what: int | str) -> bool:
     """An input or attribute that the node's other settings leave without effect."""
     if node.op == "Resize":
         is_cropping = node.get("coordinate_transformation_mode") == "tf_crop_and_resize"
@@ -72,19 +72,23 @@ def _is_idle(node: Node, what: int | str) -> bool:
 
 
 def _attribute_changes(
-    edge: Pair, node: Node, ours: Form, theirs: Form, by: float
+    pair: Pair, node: Node, ours: CanonicalNode, theirs: CanonicalNode, by: float
 ) -> Iterator[bool]:
-    """For each attribute that differs, whether that is more than spelling or rounding."""
+    """For each attribute that differs, whether that is more than notation or rounding."""
     for name in sorted(ours.attributes.keys() | theirs.attributes.keys()):
-        given = [form.attributes[name] for form in (ours, theirs) if name in form.attributes]
-        if _is_idle(node, name) or (len(given) == 2 and given[0] == given[1]):
+        given = [
+            canonical.attributes[name]
+            for canonical in (ours, theirs)
+            if name in canonical.attributes
+        ]
+        if _has_no_effect(node, name) or (len(given) == 2 and given[0] == given[1]):
             continue
         if node.op == "Clip" or _are_floats(given):
             arrays = [np.clip(np.array(each, np.float64), -_NO_BOUND, _NO_BOUND) for each in given]
             is_unbounded = len(given) == 1 and bool(np.all(np.abs(arrays[0]) == _NO_BOUND))
             yield not is_unbounded and (len(given) == 1 or _are_apart(arrays[0], arrays[1], by))
         elif node.op == "Slice" and name == "ends" and len(given) == 2:
-            is_open = edge.a.shape is None or None in edge.a.shape
+            is_open = pair.a.shape is None or None in pair.a.shape
             yield (is_open and _slice_ends_differ(*given))
         else:
             yield (node.domain == "ai.onnx.ml" or name in _CHOICES)
@@ -118,14 +122,14 @@ def _are_apart(ours: Array, theirs: Array, by: float) -> bool:
     return measure(ours, theirs).error > by
 
 
-def has_other_floats(plan: Plan, edges: list[Pair]) -> bool:
+def has_other_floats(plan: ProbePlan, pairs: list[Pair]) -> bool:
     """Whether each model's changed nodes bring in floats of their own, or one adds some."""
     sides, is_shifted = set(), False
-    for node in (node for edge in edges for node in plan.part_before(edge)):
-        side = plan.matching.side_of(node.graph)
-        own, other = plan.matching.prints[side], plan.matching.prints[1 - side]
-        if not own.subject.varying.isdisjoint(node.inputs):
-            constants = (value for value in own.forms[node].inputs if value in own.stored)
+    for node in (node for pair in pairs for node in plan.region_before(pair)):
+        side = plan.diff.side_of(node.graph)
+        own, other = plan.diff.numbering[side], plan.diff.numbering[1 - side]
+        if not own.info.data_dependent.isdisjoint(node.inputs):
+            constants = (value for value in own.canonical[node].inputs if value in own.stored)
             if any(
                 v and v.dtype in (1, 10, 11, 16) and own.of[v] not in other.all for v in constants
             ):
@@ -134,11 +138,11 @@ def has_other_floats(plan: Plan, edges: list[Pair]) -> bool:
     return len(sides) == 2 or is_shifted
 
 
-def altered_weights(plan: Plan, edge: Pair) -> Iterator[tuple[Value, Value]]:
-    """Weights of the part before `edge` that have one name, type and shape, but not one value."""
-    ours, theirs = plan.matching.prints
-    for node in plan.part_before(edge):
-        for a in ours.forms[node].inputs if node in ours.forms else ():
+def altered_weights(plan: ProbePlan, pair: Pair) -> Iterator[tuple[Value, Value]]:
+    """Weights of the region before `pair` that have one name, type and shape, but not one value."""
+    ours, theirs = plan.diff.numbering
+    for node in plan.region_before(pair):
+        for a in ours.canonical[node].inputs if node in ours.canonical else ():
             for b in theirs.by_name.get(a.name, ()) if a and a in ours.stored else ():
                 if (
                     a
@@ -149,9 +153,9 @@ def altered_weights(plan: Plan, edge: Pair) -> Iterator[tuple[Value, Value]]:
                     yield a, b
 
 
-def has_spot_change(plan: Plan, edge: Pair, by: float) -> bool:
+def has_sparse_change(plan: ProbePlan, pair: Pair, by: float) -> bool:
     """Whether a weight is far off in a few places and equal elsewhere, which no fusion does."""
-    for a, b in altered_weights(plan, edge):
+    for a, b in altered_weights(plan, pair):
         ours, theirs = read_constant(a, _MAX_COMPARED), read_constant(b, _MAX_COMPARED)
         if ours is None or theirs is None or ours.size <= _FEW_ENOUGH_FOR_A_SHAPE:
             continue

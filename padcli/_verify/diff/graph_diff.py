@@ -1,8 +1,8 @@
 """Work out which parts of two graphs differ, walking back from their outputs.
 
 The result is a graph of its own. A `Pair` is a value of each model that should be equal. Either
-the same operation makes both from further pairs, or the pair is the *edge* of a changed part, whose
-nodes lie between it and the next pairs.
+the same operation makes both from further pairs, or the pair is the output of a changed region,
+whose nodes lie between it and the next pairs.
 """
 
 from __future__ import annotations
@@ -11,30 +11,46 @@ import math
 from dataclasses import dataclass, field
 
 from padcli._ir.core import Graph, Node, Value
-from padcli._verify.diff.model_info import Subject
-from padcli._verify.diff.value_numbering import Prints, subgraphs_by_name
+from padcli._verify.diff.model_info import ModelInfo
+from padcli._verify.diff.value_numbering import ValueNumbering, subgraphs_by_name
 
 # They take shapes, bounds or axes that can be written in several ways: 0, -1, past the end.
-HAS_SPELLINGS = frozenset({"Expand", "Gather", "Reshape", "Slice", "Squeeze", "Unsqueeze"})
+HAS_EQUIVALENT_OPERANDS = frozenset(
+    {"Expand", "Gather", "Reshape", "Slice", "Squeeze", "Unsqueeze"}
+)
 _MAX_PROBED_CONSTANT = 1 << 14  # elements; a larger one is judged by what it does
 
 
 @dataclass(eq=False)
 class Pair:
+    """A value of each model that should be equal, and what the two are computed from."""
+
     a: Value
     b: Value
-    is_edge: bool = False
-    is_retuned: bool = False  # one operation on the same data, with other weights or attributes
+    is_region_output: bool = False
+    parameters_changed: bool = False  # the same operator and data, other weights or attributes
     sources: list[Pair | Node] = field(default_factory=list)
 
 
-class Matching:
-    def __init__(self, a: Subject, b: Subject) -> None:
+def _a_first(side: int, value: Value, other: Value) -> tuple[Value, Value]:
+    return (other, value) if side else (value, other)
+
+
+def _signature(node: Node, inputs: list[Value | None], output: Value) -> object:
+    """What two nodes must share for their operands to be paired one by one."""
+    subgraphs = [(g.attribute, len(g.inputs), len(g.outputs)) for g in subgraphs_by_name(node)]
+    return node.domain, node.op, node.outputs.index(output), list(map(bool, inputs)), subgraphs
+
+
+class GraphDiff:
+    """The pairs of corresponding values, and the changed nodes between them."""
+
+    def __init__(self, a: ModelInfo, b: ModelInfo) -> None:
         numbers: dict[object, int] = {}
-        self.prints = Prints(a, numbers), Prints(b, numbers)
+        self.numbering = ValueNumbering(a, numbers), ValueNumbering(b, numbers)
         self.pairs: dict[tuple[Value, Value], Pair] = {}
         self.changed: dict[Node, list[Pair | Node]] = {}  # of both models, with their sources
-        self.partners: dict[Graph, Graph] = {a.main: b.main, b.main: a.main}
+        self.matched_graphs: dict[Graph, Graph] = {a.main: b.main, b.main: a.main}
         self._waiting: list[Pair | Node] = []
         self.outputs = [self._pair(*v) for v in zip(a.main.outputs, b.main.outputs, strict=True)]
         while self._waiting:
@@ -48,10 +64,10 @@ class Matching:
         return item.sources if isinstance(item, Pair) else self.changed[item]
 
     def side_of(self, graph: Graph) -> int:
-        return int(graph.model is self.prints[1].subject.model)
+        return int(graph.model is self.numbering[1].info.model)
 
     def _pair(self, a: Value, b: Value) -> Pair:
-        key = self.prints[0].resolved(a), self.prints[1].resolved(b)
+        key = self.numbering[0].resolved(a), self.numbering[1].resolved(b)
         if key not in self.pairs:
             self.pairs[key] = Pair(*key)
             self._waiting.append(self.pairs[key])
@@ -64,80 +80,71 @@ class Matching:
         return node
 
     def _is_same(self, a: Value, b: Value) -> bool:
-        return self.prints[0].of[a] == self.prints[1].of[b]
+        return self.numbering[0].of[a] == self.numbering[1].of[b]
 
     def _explain(self, pair: Pair) -> None:
         if self._is_same(pair.a, pair.b):
             return
         first, second = pair.a.producer, pair.b.producer
-        is_computed = first in self.prints[0].forms and second in self.prints[1].forms
-        if first and second and is_computed and self._line_up(pair, first, second):
+        is_computed = first in self.numbering[0].canonical and second in self.numbering[1].canonical
+        if first and second and is_computed and self._match_nodes(pair, first, second):
             return
-        pair.is_edge = True
-        for side, (prints, value) in enumerate(self._sides(pair)):
-            if value.producer in prints.forms and prints.of[value] not in self.prints[1 - side].all:
-                assert value.producer is not None
+        pair.is_region_output = True
+        for side, value in enumerate((pair.a, pair.b)):
+            own, other = self.numbering[side], self.numbering[1 - side]
+            if (
+                value.producer
+                and value.producer in own.canonical
+                and own.of[value] not in other.all
+            ):
                 pair.sources.append(self._changed(value.producer))
 
-    def _line_up(self, pair: Pair, first: Node, second: Node) -> bool:
+    def _match_nodes(self, pair: Pair, first: Node, second: Node) -> bool:
         """Explain a pair by one operator on further pairs, if that is what makes it."""
         operands = self._operands(pair, first, second)
         computed = [(a, b) for a, b in operands or () if not self._both_stored(a, b)]
-        if operands is None or not all(self._may_pair(a, b) for a, b in computed):
+        if operands is None or not all(self._may_correspond(a, b) for a, b in computed):
             return False
         pair.sources = [self._pair(a, b) for a, b in computed]
-        forms = self.prints[0].forms[first], self.prints[1].forms[second]
-        pair.is_retuned = len(computed) < len(operands) or forms[0].key != forms[1].key
-        is_respelt = first.op in HAS_SPELLINGS and any(
-            a in self.prints[0].stored or b in self.prints[1].stored for a, b in computed
-        )
-        if pair.is_retuned or is_respelt:
-            pair.is_edge = True
+        ours, theirs = self.numbering
+        has_other_attributes = ours.canonical[first].key != theirs.canonical[second].key
+        pair.parameters_changed = has_other_attributes or len(computed) < len(operands)
+        has_folded_operand = any(a in ours.stored or b in theirs.stored for a, b in computed)
+        is_equivalent_form = has_folded_operand and first.op in HAS_EQUIVALENT_OPERANDS
+        if pair.parameters_changed or is_equivalent_form:
+            pair.is_region_output = True
             self.changed.setdefault(first, list(pair.sources))
             self.changed.setdefault(second, list(pair.sources))
         return True
 
-    def _sides(self, pair: Pair) -> list[tuple[Prints, Value]]:
-        return [(self.prints[0], pair.a), (self.prints[1], pair.b)]
-
     def _both_stored(self, a: Value, b: Value) -> bool:
-        return a in self.prints[0].stored and b in self.prints[1].stored
+        return a in self.numbering[0].stored and b in self.numbering[1].stored
 
     def _operands(self, pair: Pair, first: Node, second: Node) -> list[tuple[Value, Value]] | None:
-        """Those that are not plainly the same, if the nodes are one operator and line up."""
-        forms = self.prints[0].forms[first], self.prints[1].forms[second]
+        """The operands with unequal value numbers, or None if the nodes' signatures differ."""
+        ours, theirs = self.numbering
+        inputs = ours.canonical[first].inputs, theirs.canonical[second].inputs
         index = first.outputs.index(pair.a)
-        subgraphs = subgraphs_by_name(first), subgraphs_by_name(second)
-        outlines = [
-            [(b.attribute, len(b.inputs), len(b.outputs)) for b in each] for each in subgraphs
-        ]
-        if (
-            (first.domain, first.op, index)
-            != (second.domain, second.op, second.outputs.index(pair.b))
-            or list(map(bool, forms[0].inputs)) != list(map(bool, forms[1].inputs))
-            or outlines[0] != outlines[1]
-        ):
+        if _signature(first, inputs[0], pair.a) != _signature(second, inputs[1], pair.b):
             return None
-        operands = [
-            (a, b) for a, b in zip(forms[0].inputs, forms[1].inputs, strict=True) if a and b
-        ]
-        for one, other in zip(*subgraphs, strict=True):
-            self.partners |= {one: other, other: one}
-            if one not in self.prints[0].subject.dead:
+        operands = [(a, b) for a, b in zip(*inputs, strict=True) if a and b]
+        for one, other in zip(subgraphs_by_name(first), subgraphs_by_name(second), strict=True):
+            self.matched_graphs |= {one: other, other: one}
+            if one not in ours.info.dead:
                 returned = list(zip(one.outputs, other.outputs, strict=True))
                 operands += returned[index : index + 1] if first.op == "If" else returned
-        resolved = [(self.prints[0].resolved(a), self.prints[1].resolved(b)) for a, b in operands]
+        resolved = [(ours.resolved(a), theirs.resolved(b)) for a, b in operands]
         return [(a, b) for a, b in resolved if not self._is_same(a, b)]
 
-    def _may_pair(self, a: Value, b: Value) -> bool:
+    def _may_correspond(self, a: Value, b: Value) -> bool:
         """Whether two values in the same place can be the same thing."""
         if not self._are_comparable(a, b):
             return False
-        if a in self.prints[0].stored or b in self.prints[1].stored:
+        if a in self.numbering[0].stored or b in self.numbering[1].stored:
             return True  # a folded constant, which may have been merged with others
         for side, value, other in ((0, a, b), (1, b, a)):
-            is_elsewhere = self.prints[side].of[value] in self.prints[1 - side].all
-            if is_elsewhere or self._namesake(side, value) not in (None, other):
+            is_elsewhere = self.numbering[side].of[value] in self.numbering[1 - side].all
+            if is_elsewhere or self._same_named(side, value) not in (None, other):
                 return False
         return True
 
@@ -149,33 +156,36 @@ class Matching:
             if a.rank != b.rank or any(None not in two and two[0] != two[1] for two in sizes):
                 return False
         for side, value, other in ((0, a, b), (1, b, a)):
-            if value in self.prints[side].stored:
+            if value in self.numbering[side].stored:
                 count = math.prod(size or 0 for size in value.shape or ())
-                if count > _MAX_PROBED_CONSTANT or other in self.prints[1 - side].subject.varying:
+                is_of_data = other in self.numbering[1 - side].info.data_dependent
+                if is_of_data or count > _MAX_PROBED_CONSTANT:
                     return False
         return True
 
-    def _namesake(self, side: int, value: Value) -> Value | None:
+    def _same_named(self, side: int, value: Value) -> Value | None:
         """The other model's value of the same name, if it can be the same thing."""
-        others = self.prints[1 - side]
+        others = self.numbering[1 - side]
         named = others.by_name.get(value.name, [])
         if len(named) > 1:
-            named = [other for other in named if other.graph is self.partners.get(value.graph)]
+            graph = self.matched_graphs.get(value.graph)
+            named = [other for other in named if other.graph is graph]
         other = others.resolved(named[0]) if named else None
-        if other and self._are_comparable(*((other, value) if side else (value, other))):
+        if other and self._are_comparable(*_a_first(side, value, other)):
             return other
         return None
 
     def _trace(self, node: Node) -> None:
         """Follow a changed node's inputs back to what both models have."""
         side = self.side_of(node.graph)
-        prints, others = self.prints[side], self.prints[1 - side]
-        returned = [v for b in node.subgraphs if b not in prints.subject.dead for v in b.outputs]
-        for value in map(prints.resolved, [*filter(None, prints.forms[node].inputs), *returned]):
-            if value in prints.stored or prints.of[value] in others.all:
+        numbering, others = self.numbering[side], self.numbering[1 - side]
+        returned = [v for b in node.subgraphs if b not in numbering.info.dead for v in b.outputs]
+        read = [*filter(None, numbering.canonical[node].inputs), *returned]
+        for value in map(numbering.resolved, read):
+            if value in numbering.stored or numbering.of[value] in others.all:
                 continue
-            if other := self._namesake(side, value):
-                self.changed[node].append(self._pair(*((other, value) if side else (value, other))))
+            if other := self._same_named(side, value):
+                self.changed[node].append(self._pair(*_a_first(side, value, other)))
             elif value.producer:
                 self.changed[node].append(self._changed(value.producer))
 

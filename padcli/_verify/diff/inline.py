@@ -1,4 +1,4 @@
-"""Inline a model's local functions, so that their nodes can be matched and watched."""
+"""Inline a model's local functions, so that their nodes can be matched and probed."""
 
 from __future__ import annotations
 

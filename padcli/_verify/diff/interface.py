@@ -16,9 +16,8 @@ Labels = tuple[str, str]
 def compare_interfaces(a: ModelProto, b: ModelProto, labels: Labels) -> tuple[list[str], list[str]]:
     """What would break a caller of `a` who is handed `b`, and what is only worth a note."""
     found = [*_inputs(a, b, labels), *_outputs(a, b, labels)]
-    return [line for breaks, line in found if breaks], [
-        line for breaks, line in found if not breaks
-    ]
+    errors = [line for breaks, line in found if breaks]
+    return errors, [line for breaks, line in found if not breaks]
 
 
 def _inputs(a: ModelProto, b: ModelProto, labels: Labels) -> Iterator[tuple[bool, str]]:
@@ -31,7 +30,7 @@ def _inputs(a: ModelProto, b: ModelProto, labels: Labels) -> Iterator[tuple[bool
             yield True, f"{labels[1]} needs the input {name}, and {labels[0]} does not"
         elif not _same_kind(ours[name], kind) or not _accepts_all(ours[name], kind):
             yield True, _both("input", name, ours[name], kind, labels)
-    yield from _new_ties(ours, theirs, labels)
+    yield from _merged_size_names(ours, theirs, labels)
     yield from ((True, f"{labels[1]} lacks the input {n}") for n in ours if n not in theirs)
     orders = [
         [n for n in one if n in other and n not in optional]
@@ -41,7 +40,7 @@ def _inputs(a: ModelProto, b: ModelProto, labels: Labels) -> Iterator[tuple[bool
         yield True, _listed("inputs", orders, labels)
 
 
-def _new_ties(
+def _merged_size_names(
     ours: dict[str, TypeProto], theirs: dict[str, TypeProto], labels: Labels
 ) -> Iterator[tuple[bool, str]]:
     """Runtimes do not enforce a shared name, so the runs decide whether it matters."""
@@ -91,9 +90,8 @@ def _both(role: str, name: str, a: TypeProto, b: TypeProto, labels: Labels) -> s
 
 
 def _listed(role: str, names: list[list[str]], labels: Labels) -> str:
-    start = next(
-        (i for i, (x, y) in enumerate(zip(*names, strict=False)) if x != y), min(map(len, names))
-    )
-    start = start if start > 4 else 0
-    a, b = (", ".join(["..."] * bool(start) + each[start : start + 6]) for each in names)
+    unequal = (i for i, (x, y) in enumerate(zip(*names, strict=False)) if x != y)
+    first_unequal = next(unequal, min(map(len, names)))
+    start, skipped = (first_unequal, ["..."]) if first_unequal > 4 else (0, [])
+    a, b = (", ".join(skipped + each[start : start + 6]) for each in names)
     return f"the {role} are ({a}) in {labels[0]} and ({b}) in {labels[1]}"

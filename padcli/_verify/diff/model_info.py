@@ -29,9 +29,11 @@ _COARSEST_LAST = (
 _NOT_NAMES = ("", "?", "None", "unk", "-1")  # what exporters write for a size with no name
 
 
-class Subject:
+class ModelInfo:
+    """An analysed model, and which of its values depend on the inputs."""
+
     def __init__(self, file: ModelFile, proto: ModelProto, label: str) -> None:
-        """`proto` is the model's, made ready by `flattened` and `give_seeds`."""
+        """`proto` is the model's, made ready by `prepared_copy` and `assign_seeds`."""
         self.file = file
         self.label = label
         self.proto = proto
@@ -39,38 +41,38 @@ class Subject:
         self.main = self.model.main
         self.is_random = bool(random_nodes(proto))
         self.order: dict[Node, int] = {}  # a node comes after those of its subgraphs
-        self.varying: set[Value] = set()  # with the contents of the inputs, or at random
-        self.dynamic: set[Value] = set()  # those, and what varies with the sizes
+        self.data_dependent: set[Value] = set()  # on the contents of the inputs, or random
+        self.input_dependent: set[Value] = set()  # those, and what depends on input sizes
         self.precision: dict[Value, int] = {}  # the coarsest float type of the arithmetic before it
         self.dead: set[Graph] = set()  # branches that no input can reach
         self._declared: dict[Value, int] = {}
         Analysis().run_on_graph(self.main)
-        self._survey(self.main)
+        self._propagate_dependence(self.main)
 
     def dtype(self, value: Value) -> int:
         return value.dtype or self._declared.get(value, 0)
 
-    def _survey(self, graph: Graph) -> None:
+    def _propagate_dependence(self, graph: Graph) -> None:
         self._declared |= {value: known.dtype for value, known in declared_types(graph).items()}
-        self.varying.update(graph.inputs)
-        self.dynamic.update(graph.inputs)
+        self.data_dependent.update(graph.inputs)
+        self.input_dependent.update(graph.inputs)
         for node in graph.nodes():
             if node.standard_op == "If":
                 self._note_dead_branch(node)
             for subgraph in node.subgraphs:
-                self._survey(subgraph)
+                self._propagate_dependence(subgraph)
             self.order[node] = len(self.order)
             read = [*filter(None, node.inputs), *(v for b in node.subgraphs for v in b.outputs)]
             outputs = list(filter(None, node.outputs))
-            if node.op in RANDOM_OPS or not self.dynamic.isdisjoint(read):
-                self.dynamic.update(value for value in outputs if value.const_value is None)
+            if node.op in RANDOM_OPS or not self.input_dependent.isdisjoint(read):
+                self.input_dependent.update(value for value in outputs if value.const_value is None)
             if node.op in READS_ONLY_SHAPE:
                 continue
-            if node.op in RANDOM_OPS or not self.varying.isdisjoint(read):
-                self.varying.update(outputs)
+            if node.op in RANDOM_OPS or not self.data_dependent.isdisjoint(read):
+                self.data_dependent.update(outputs)
             inherited = [self.precision[value] for value in read if value in self.precision]
             for value in outputs:
-                # A Cast alone rounds the same way everywhere, so it earns no wider limit.
+                # A Cast alone rounds the same way everywhere, so it earns no wider tolerance.
                 own = 0 if node.op in ("Cast", "Constant", "Identity") else value.dtype
                 rank = max([*inherited, _COARSEST_LAST.index(own) if own in _COARSEST_LAST else 0])
                 if rank:
@@ -90,14 +92,14 @@ class Subject:
         return row is not None and not row.in_numpy
 
 
-def flattened(file: ModelFile) -> ModelProto:
+def prepared_copy(file: ModelFile) -> ModelProto:
     """A checked copy with its nodes in order, its functions inlined and its input sizes named."""
     file = file.copy()
     commit(checked_model(file))
     proto = inlined(file.proto) if file.proto.functions else file.proto
-    for info in interface_inputs(proto):
-        for axis, dim in enumerate(info.type.tensor_type.shape.dim):
+    for value_info in interface_inputs(proto):
+        for axis, dim in enumerate(value_info.type.tensor_type.shape.dim):
             is_fixed = dim.HasField("dim_value") and dim.dim_value >= 0
             if not is_fixed and dim.dim_param in _NOT_NAMES:
-                set_text(dim, "dim_param", [f"{text(info.name)}[{axis}]"])
+                set_text(dim, "dim_param", [f"{text(value_info.name)}[{axis}]"])
     return proto

@@ -6,22 +6,24 @@ from onnx import TensorProto
 
 from padcli._ir.constants import stored_tensor
 from padcli._ir.core import Graph, Node, Value
-from padcli._verify.diff.canonical_node import Form, form_of, tensor_digest
-from padcli._verify.diff.model_info import Subject
+from padcli._verify.diff.canonical_node import CanonicalNode, canonicalize, tensor_digest
+from padcli._verify.diff.model_info import ModelInfo
 
 
-class Prints:
-    def __init__(self, subject: Subject, numbers: dict[object, int]) -> None:
+class ValueNumbering:
+    """The value numbers of one model, from a table that both models share."""
+
+    def __init__(self, info: ModelInfo, numbers: dict[object, int]) -> None:
         """`numbers` is shared by the two models."""
-        self.subject = subject
+        self.info = info
         self.of: dict[Value, int] = {}
-        self.forms: dict[Node, Form] = {}
+        self.canonical: dict[Node, CanonicalNode] = {}
         self.stored: set[Value] = set()
         self._numbers = numbers
         self._aliases: dict[Value, Value] = {}
-        self._scope(subject.main, 0)
+        self._graph(info.main, 0)
         # Dead code is no counterpart: it would make what the other model uses look shared.
-        live = _live_values(subject)
+        live = _live_values(info)
         self.all = {self.of[value] for value in live}
         self.by_name: dict[str, list[Value]] = {}
         for value in filter(live.__contains__, self.of):
@@ -34,7 +36,7 @@ class Prints:
     def _number(self, *key: object) -> int:
         return self._numbers.setdefault(key, len(self._numbers))
 
-    def _scope(self, graph: Graph, depth: int) -> None:
+    def _graph(self, graph: Graph, depth: int) -> None:
         weights = graph.model.weights
         positions = {value: index for index, value in enumerate(graph.inputs)}
         for value in graph.values.values():
@@ -56,13 +58,13 @@ class Prints:
             source = self._aliases[node.output] = self.resolved(node.operand(0))
             self.of[node.output] = self.of[source]
             return
-        form = self.forms[node] = form_of(node)
-        form.inputs[:] = [value and self.resolved(value) for value in form.inputs]
+        canonical = self.canonical[node] = canonicalize(node)
+        canonical.inputs[:] = [value and self.resolved(value) for value in canonical.inputs]
         for subgraph in node.subgraphs:
-            self._scope(subgraph, depth + bool(subgraph.inputs))
+            self._graph(subgraph, depth + bool(subgraph.inputs))
         number = self._number(
-            form.key,
-            tuple([value and self.of[value] for value in form.inputs]),
+            canonical.key,
+            tuple([value and self.of[value] for value in canonical.inputs]),
             *((b.attribute, tuple(self.of[v] for v in b.outputs)) for b in subgraphs_by_name(node)),
         )
         for index, value in enumerate(node.outputs):
@@ -70,9 +72,9 @@ class Prints:
                 self.of[value] = self._number("output", number, index)
 
 
-def _live_values(subject: Subject) -> set[Value]:
-    live = {*subject.main.inputs, *subject.main.outputs}
-    for node in reversed(subject.order):
+def _live_values(info: ModelInfo) -> set[Value]:
+    live = {*info.main.inputs, *info.main.outputs}
+    for node in reversed(info.order):
         if not live.isdisjoint(node.outputs):
             live.update(filter(None, node.inputs), *(b.inputs + b.outputs for b in node.subgraphs))
     return live

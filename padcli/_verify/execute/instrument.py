@@ -11,12 +11,12 @@ from padcli._io.utf8 import set_text, text
 from padcli._ir.attributes import make_attribute
 from padcli._ir.core import Graph, Node, Value
 from padcli._ir.fact import tensor_type
-from padcli._verify.diff.model_info import Subject
+from padcli._verify.diff.model_info import ModelInfo
 
 
 @dataclass(frozen=True)
-class Setup:
-    """What one loading of a model shows, and how it is bent."""
+class Instrumentation:
+    """What one session of a model exposes, and how it is altered."""
 
     probes: tuple[Value, ...] = ()
     counted: tuple[Graph, ...] = ()  # subgraphs whose runs are counted
@@ -42,24 +42,24 @@ def can_count(graph: Graph) -> bool:
     return all(_owner_op(subgraph) in ("If", "Loop", "Scan") for subgraph in enclosing(graph))
 
 
-def can_probe(subject: Subject, value: Value) -> bool:
+def can_probe(info: ModelInfo, value: Value) -> bool:
     if value.graph.is_main:
-        return subject.dtype(value) != 0 or not value.fact.proto.WhichOneof("value")
-    # Before opset 11 the branches of an If must give equal shapes, which a stand-in does not.
+        return info.dtype(value) != 0 or not value.fact.proto.WhichOneof("value")
+    # Before opset 11 the branches of an If must give equal shapes, which a placeholder does not.
     in_branches = all(_owner_op(subgraph) == "If" for subgraph in enclosing(value.graph))
-    return in_branches and subject.dtype(value) != 0 and subject.main.opsets.get("", 0) >= 11
+    return in_branches and info.dtype(value) != 0 and info.main.opsets.get("", 0) >= 11
 
 
-class Instrumented:
+class InstrumentedModel:
     """The edited model, with the names under which it gives and takes things."""
 
-    def __init__(self, subject: Subject, skeleton: bytes, setup: Setup) -> None:
-        self._subject = subject
+    def __init__(self, info: ModelInfo, skeleton: bytes, setup: Instrumentation) -> None:
+        self._info = info
         self.proto = ModelProto.FromString(skeleton)
-        self._graphs: dict[Graph, GraphProto] = {subject.main: self.proto.graph}
+        self._graphs: dict[Graph, GraphProto] = {info.main: self.proto.graph}
         self._nodes: dict[Node, NodeProto] = {}
         self._first: dict[Graph, list[NodeProto]] = {}
-        self._listed = {text(info.name) for info in self.proto.graph.output}
+        self._listed = {text(value_info.name) for value_info in self.proto.graph.output}
         self._count = 0
         self.feeds: dict[Value, str] = {}
         self._widen_narrow_inputs()
@@ -73,7 +73,7 @@ class Instrumented:
     def _name(self) -> str:
         self._count += 1
         name = f"padcli_{self._count}"
-        return self._name() if name in self._subject.model.names else name
+        return self._name() if name in self._info.model.names else name
 
     def _graph(self, graph: Graph) -> GraphProto:
         if graph not in self._graphs:
@@ -104,12 +104,12 @@ class Instrumented:
 
     def _widen_narrow_inputs(self) -> None:
         """NumPy arrays of these types cannot be fed, so they go in as floats, which hold them."""
-        main = self._subject.main
-        for value, info in ((main.values[text(i.name)], i) for i in self.proto.graph.input):
-            if value.initializer is None and self._subject.is_narrow(value):
-                info.name = self.feeds[value] = self._name()
-                info.type.tensor_type.elem_type = TensorProto.FLOAT
-                self._add(main, "Cast", info.name, first=True, to=value.dtype)
+        main = self._info.main
+        for value, value_info in ((main.values[text(i.name)], i) for i in self.proto.graph.input):
+            if value.initializer is None and self._info.is_narrow(value):
+                value_info.name = self.feeds[value] = self._name()
+                value_info.type.tensor_type.elem_type = TensorProto.FLOAT
+                self._add(main, "Cast", value_info.name, first=True, to=value.dtype)
                 set_text(self._first[main][-1], "output", [value.name])
 
     def _replace(self, value: Value) -> str:
@@ -118,34 +118,34 @@ class Instrumented:
         node = self._node(value.producer)
         node.output[outputs.index(value)] = computed
         self.feeds[value] = self._name()
-        dtype = self._subject.dtype(value)
+        dtype = self._info.dtype(value)
         self.proto.graph.input.add(name=self.feeds[value], type=tensor_type(dtype).proto)
         self._add(value.graph, "Identity", self.feeds[value], first=True)
         set_text(self._first[value.graph][-1], "output", [value.name])
         return computed
 
     def _probe(self, value: Value, name: str) -> str:
-        dtype = self._subject.dtype(value)
-        if self._subject.is_narrow(value):
+        dtype = self._info.dtype(value)
+        if self._info.is_narrow(value):
             dtype = TensorProto.FLOAT
             name = self._add(value.graph, "Cast", name, to=dtype)
         elif not (value.graph.is_main and name.isprintable()):
             name = self._add(value.graph, "Identity", name)
         for subgraph in enclosing(value.graph):
-            name = self._out_of_branch(subgraph, name, dtype, stand_in=[])
-        return self._shown(name)
+            name = self._out_of_branch(subgraph, name, dtype, placeholder=[])
+        return self._as_output(name)
 
-    def _shown(self, name: str) -> str:
+    def _as_output(self, name: str) -> str:
         if name not in self._listed:
             self._listed.add(name)
             self.proto.graph.output.add(name=name)
         return name
 
-    def _out_of_branch(self, branch: Graph, name: str, dtype: int, stand_in: object) -> str:
+    def _out_of_branch(self, branch: Graph, name: str, dtype: int, placeholder: object) -> str:
         assert branch.owner is not None
         outer = self._new_output(branch, 0)
         for subgraph in branch.owner.subgraphs:
-            given = name if subgraph is branch else self._number(subgraph, stand_in, dtype)
+            given = name if subgraph is branch else self._number(subgraph, placeholder, dtype)
             self._graph(subgraph).output.add(name=given, type=tensor_type(dtype).proto)
         return outer
 
@@ -162,7 +162,7 @@ class Instrumented:
         for subgraph in enclosing(graph):
             assert subgraph.owner is not None
             if subgraph.owner.op == "If":
-                name = self._out_of_branch(subgraph, name, TensorProto.FLOAT, stand_in=0)
+                name = self._out_of_branch(subgraph, name, TensorProto.FLOAT, placeholder=0)
                 continue
             per_pass = self._new_output(subgraph, not_returned=int(subgraph.owner.op == "Loop"))
             self._graph(subgraph).output.add(
@@ -172,7 +172,7 @@ class Instrumented:
                 if attribute.name in ("scan_output_axes", "scan_output_directions"):
                     attribute.ints.append(0)
             name = self._add(subgraph.owner.graph, "ReduceSum", per_pass, keepdims=0)
-        return self._shown(name)
+        return self._as_output(name)
 
     def _force(self, branch: Graph) -> None:
         assert branch.owner is not None
@@ -188,5 +188,5 @@ class Instrumented:
             reordered = [*self._first[graph], *nodes]
             del nodes[:]
             nodes.extend(reordered)
-        if self._count and "" not in self._subject.main.opsets:
+        if self._count and "" not in self._info.main.opsets:
             self.proto.opset_import.add(version=21)

@@ -6,76 +6,76 @@ import itertools
 from collections.abc import Callable, Iterator
 
 from padcli._ir.core import Graph
-from padcli._runtimes.process import HaltError
-from padcli._verify.execute.runs import Trials
+from padcli._runtimes.process import InconclusiveError
+from padcli._verify.execute.runs import Runs
 from padcli._verify.execute.sessions import Feeds, LoadError
-from padcli._verify.inputs.edge_values import stress_wishes
+from padcli._verify.inputs.edge_values import edge_value_requests
 from padcli._verify.inputs.generate import STYLES
-from padcli._verify.inputs.search import Wish
-from padcli._verify.verdict.coverage import Doubt
+from padcli._verify.inputs.search import InputRequest
+from padcli._verify.verdict.coverage import Unchecked
 
 _MORE_RUNS, _MAX_SIZE_RUNS, _MAX_REVISITED, _MAX_FORCED = 8, 12, 6, 32
 
 
 def stages(
-    trials: Trials, input_sets: list[Feeds], doubts: Callable[[], list[Doubt]]
+    runs: Runs, input_sets: list[Feeds], unchecked: Callable[[], list[Unchecked]]
 ) -> Iterator[None]:
-    """Add runs to `trials`, and yield after each stage. The caller stops when it has a verdict."""
-    search, asked = trials.search, trials.search.options.runs
+    """Add runs to `runs`, and yield after each stage. The caller stops when it has a verdict."""
+    search, asked = runs.search, runs.search.options.runs
     complete = [s for s in input_sets if all(v.name in s for v in search.required)]
     partial = [s for s in input_sets if not all(v.name in s for v in search.required)]
     only_given = bool(complete) and not partial and asked is None
     count = 0 if only_given else asked or search.usual_runs()
-    usual = [Wish(0, given) for given in complete]
-    usual += [Wish(run, given) for given in partial or [{}] for run in range(count)]
-    _first_runs(trials, usual, usual[: len(complete)])
+    usual = [InputRequest(0, given) for given in complete]
+    usual += [InputRequest(index, given) for given in partial or [{}] for index in range(count)]
+    _first_runs(runs, usual, usual[: len(complete)])
     base = partial[0] if partial else {}
     if count and asked is None:
-        trials.add(list(stress_wishes(trials.plan, search, trials.done[0].feeds, base)))
-        _revisit_rare_bodies(trials, base)
+        runs.add(list(edge_value_requests(runs.plan, search, runs.done[0].feeds, base)))
+        _revisit_rare_subgraphs(runs, base)
     yield
     if search.required and count:
-        trials.add([Wish(run, base) for run in range(count, count + _MORE_RUNS)])
+        runs.add([InputRequest(index, base) for index in range(count, count + _MORE_RUNS)])
         yield
         sizes = itertools.islice(search.special_sizes(), _MAX_SIZE_RUNS)
-        trials.add([Wish(0, base, each) for each in sizes])
-        _revisit_rare_bodies(trials, base)
+        runs.add([InputRequest(0, base, each) for each in sizes])
+        _revisit_rare_subgraphs(runs, base)
         yield
     forced: set[frozenset[Graph]] = set()
     while len(forced) < _MAX_FORCED:
-        ways = (trials.plan.forcing(doubt.unrun) for doubt in doubts() if doubt.unrun)
-        branches = next((way for way in ways if way and frozenset(way) not in forced), None)
+        candidates = (runs.plan.forcing(each.unrun) for each in unchecked() if each.unrun)
+        branches = next((c for c in candidates if c and frozenset(c) not in forced), None)
         if branches is None:
             return
         forced.add(frozenset(branches))
-        trials.add(usual[: len(STYLES)], branches)
+        runs.add(usual[: len(STYLES)], branches)
         yield
 
 
-def _first_runs(trials: Trials, wishes: list[Wish], users: list[Wish]) -> None:
-    search, found = trials.search, trials.add(wishes)
-    if not found and search.complaint and search.complaint.lacks_kernel:
-        trials.load_errors[trials.a.label] = LoadError(trials.a, search.complaint)
-        trials.bench.use_reference(trials.a)
-        found = trials.add(wishes)
-    if not {trial.wish for trial in found}.issuperset(users):
-        raise HaltError(f"{trials.a.label} does not run on --inputs: {search.complaint}")
+def _first_runs(runs: Runs, requests: list[InputRequest], users: list[InputRequest]) -> None:
+    search, found = runs.search, runs.add(requests)
+    if not found and search.first_error and search.first_error.lacks_kernel:
+        runs.load_errors[runs.a.label] = LoadError(runs.a, search.first_error)
+        runs.sessions.use_reference(runs.a)
+        found = runs.add(requests)
+    if not {run.request for run in found}.issuperset(users):
+        raise InconclusiveError(f"{runs.a.label} does not run on --inputs: {search.first_error}")
     if not found:
-        raise HaltError(
-            f"{trials.a.label} ran on none of the inputs that were tried ({search.complaint}); "
+        raise InconclusiveError(
+            f"{runs.a.label} ran on none of the inputs that were tried ({search.first_error}); "
             "give valid ones with --inputs, --dim or --input-range"
         )
-    if not all(pair in trial.gaps for trial in found for pair in trials.plan.outputs):
-        raise HaltError("an output has a type that cannot be read from the runtime")
-    trials.check_functions_load()
+    if not all(pair in run.differences for run in found for pair in runs.plan.outputs):
+        raise InconclusiveError("an output has a type that cannot be read from the runtime")
+    runs.check_functions_load()
 
 
-def _revisit_rare_bodies(trials: Trials, given: Feeds) -> None:
-    """A branch that one value of a switch selects has seen one kind of data. Show it all."""
+def _revisit_rare_subgraphs(runs: Runs, given: Feeds) -> None:
+    """A branch that one value of a control input selects has seen one kind of data. Show it all."""
     revisits = 0
-    for graph in trials.plan.must_run:
-        reached = [trial for trial in trials.done if graph in trial.a.ran | trial.b.ran]
-        styles = {trial.wish.run % len(STYLES) for trial in reached}
+    for graph in runs.plan.must_run:
+        reached = [run for run in runs.done if graph in run.a.ran | run.b.ran]
+        styles = {run.request.run_index % len(STYLES) for run in reached}
         if 0 < len(styles) < len(STYLES) - 1 and revisits < _MAX_REVISITED:
             revisits += 1
-            trials.add(trials.search.variations(reached[0].feeds, given))
+            runs.add(runs.search.variations(reached[0].feeds, given))

@@ -16,8 +16,8 @@ RANDOM_OPS = (
     *("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"),
     *("Bernoulli", "Multinomial"),
 )
-# Ways to recognise a node in the other model, the surest first.
-_LIKENESSES: tuple[Callable[[NodeProto], object], ...] = (
+# Ways to find a node in the other model, the most reliable first.
+_MATCH_KEYS: tuple[Callable[[NodeProto], object], ...] = (
     lambda node: (node.op_type, node.output[0]),
     lambda node: (node.op_type, sorted(a.SerializeToString() for a in node.attribute)),
     lambda node: node.op_type,
@@ -33,18 +33,18 @@ def random_nodes(proto: ModelProto) -> list[NodeProto]:
     ]
 
 
-def give_seeds(a: ModelProto, b: ModelProto) -> bool:
-    """False if some twins were a guess, so that a difference may come from the seeds alone."""
+def assign_seeds(a: ModelProto, b: ModelProto) -> bool:
+    """False if some matches were a guess, so that a difference may come from the seeds alone."""
     ours, theirs, is_sure = random_nodes(a), random_nodes(b), True
-    for likeness in _LIKENESSES:
+    for match_key in _MATCH_KEYS:
         spare: dict[str, list[NodeProto]] = {}
         for node in theirs:
-            spare.setdefault(repr(likeness(node)), []).append(node)
-        unmatched, alike = [], collections.Counter(repr(likeness(node)) for node in ours)
+            spare.setdefault(repr(match_key(node)), []).append(node)
+        unmatched, alike = [], collections.Counter(repr(match_key(node)) for node in ours)
         for node in ours:
-            if candidates := spare.get(repr(likeness(node))):
-                is_alone = len(candidates) == alike[repr(likeness(node))] == 1
-                is_sure &= is_alone or likeness is _LIKENESSES[0]
+            if candidates := spare.get(repr(match_key(node))):
+                is_alone = len(candidates) == alike[repr(match_key(node))] == 1
+                is_sure &= is_alone or match_key is _MATCH_KEYS[0]
                 _seed([node, candidates.pop(0)])
             else:
                 unmatched.append(node)
@@ -54,11 +54,11 @@ def give_seeds(a: ModelProto, b: ModelProto) -> bool:
     return is_sure and not (ours and theirs)
 
 
-def _seed(twins: list[NodeProto]) -> None:
-    if all(any(attribute.name == "seed" for attribute in node.attribute) for node in twins):
+def _seed(matched: list[NodeProto]) -> None:
+    if all(any(attribute.name == "seed" for attribute in node.attribute) for node in matched):
         return
-    seed = zlib.crc32(encoded(text(twins[0].output[0]))) % (1 << 24)  # exact as a float
-    for node in twins:
+    seed = zlib.crc32(encoded(text(matched[0].output[0]))) % (1 << 24)  # exact as a float
+    for node in matched:
         kept = [attribute for attribute in node.attribute if attribute.name != "seed"]
         kept.append(make_attribute("seed", seed if node.op_type == "Dropout" else float(seed)))
         del node.attribute[:]

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from padcli._ir.core import Graph, Value
-from padcli._runtimes.process import HaltError, RejectedError, Runner, Stored
+from padcli._runtimes.process import InconclusiveError, RejectedError, StoredValue, WorkerProcess
 from padcli._runtimes.weights import with_file_references
 from padcli._spec.dtypes import DATA_TYPES
-from padcli._verify.diff.model_info import Subject
-from padcli._verify.execute.instrument import Instrumented, Setup
+from padcli._verify.diff.model_info import ModelInfo
+from padcli._verify.execute.instrument import Instrumentation, InstrumentedModel
 
 Feeds = dict[str, Any]
 _PROBE_BYTES = 96 << 20  # that one run keeps alive; more probes take more runs
@@ -21,44 +21,48 @@ _GUESSED_SIZE = 24
 
 
 class LoadError(Exception):
-    def __init__(self, subject: Subject, cause: RejectedError) -> None:
-        super().__init__(f"ONNX Runtime cannot load {subject.label}: {cause}")
-        self.subject = subject
+    """The runtime would not load one of the models."""
+
+    def __init__(self, info: ModelInfo, cause: RejectedError) -> None:
+        super().__init__(f"ONNX Runtime cannot load {info.label}: {cause}")
+        self.info = info
         self.cause = cause
 
 
 @dataclass
 class Observation:
-    values: dict[Value, Stored] = field(default_factory=dict)  # without those that did not run
+    """What one model exposed in one run."""
+
+    values: dict[Value, StoredValue] = field(default_factory=dict)  # without those that did not run
     ran: set[Graph] = field(default_factory=set)
 
 
-class Bench:
-    def __init__(self, runner: Runner) -> None:
-        self.runner = runner
-        self.on_reference: set[Subject] = set()
-        self._skeletons: dict[Subject, tuple[bytes, str]] = {}
-        self._loaded: tuple[Subject, Setup] | None = None
-        self._instrumented: Instrumented | None = None
+class SessionCache:
+    """Keeps the worker's one session for as long as the model and its probes stay the same."""
+
+    def __init__(self, process: WorkerProcess) -> None:
+        self.process = process
+        self.on_reference: set[ModelInfo] = set()
+        self._skeletons: dict[ModelInfo, tuple[bytes, str]] = {}
+        self._loaded: tuple[ModelInfo, Instrumentation] | None = None
+        self._instrumented: InstrumentedModel | None = None
         self._has_run = self._has_failed = False
 
-    def use_reference(self, subject: Subject) -> None:
-        self.on_reference.add(subject)
+    def use_reference(self, info: ModelInfo) -> None:
+        self.on_reference.add(info)
         self._loaded = None
 
     def observe(
         self,
-        subject: Subject,
-        setup: Setup,
+        info: ModelInfo,
+        setup: Instrumentation,
         feeds: Feeds,
-        replacing: dict[Value, Stored] | None = None,
+        replacing: dict[Value, StoredValue] | None = None,
     ) -> Observation:
         """Raises LoadError, or RejectedError if the model does not take the inputs."""
-        seen = Observation(ran={subject.main})
+        seen = Observation(ran={info.main})
         for probes in _batches(setup.probes):
-            names, results = self._run(
-                subject, replace(setup, probes=probes), feeds, replacing or {}
-            )
+            names, results = self._run(info, replace(setup, probes=probes), feeds, replacing or {})
             seen.ran |= {
                 graph for graph, name in names.counters.items() if results[name].load().any()
             }
@@ -68,57 +72,59 @@ class Bench:
         return seen
 
     def _run(
-        self, subject: Subject, setup: Setup, feeds: Feeds, replacing: dict[Value, Stored]
-    ) -> tuple[Instrumented, dict[str, Stored]]:
+        self,
+        info: ModelInfo,
+        setup: Instrumentation,
+        feeds: Feeds,
+        replacing: dict[Value, StoredValue],
+    ) -> tuple[InstrumentedModel, dict[str, StoredValue]]:
         # A random operator's generator moves on with each run, even one that fails.
-        if self._loaded != (subject, setup) or (subject.is_random and self._has_run):
-            self._load(subject, setup)
+        if self._loaded != (info, setup) or (info.is_random and self._has_run):
+            self._load(info, setup)
         names = self._instrumented
         assert names is not None
         given = dict(feeds)
         for value, name in names.feeds.items():
-            is_input = value not in replacing
-            given[name] = (
-                given.pop(value.name).astype(np.float32) if is_input else replacing[value].load()
-            )
-        was_spoilt, self._has_failed = self._has_failed, True
+            if value in replacing:
+                given[name] = replacing[value].load()
+            else:  # an input of a type that NumPy lacks
+                given[name] = given.pop(value.name).astype(np.float32)
+        had_failed, self._has_failed = self._has_failed, True
         try:
-            results = self.runner.run(given)
-        except HaltError as halt:
+            results = self.process.run(given)
+        except InconclusiveError as error:
             self._loaded = None
-            raise HaltError(f"while running {subject.label}, {halt}") from None
+            raise InconclusiveError(f"while running {info.label}, {error}") from None
         self._has_run, self._has_failed = True, False
-        if was_spoilt and subject.is_random:
-            return self._run(subject, setup, feeds, replacing)
+        if had_failed and info.is_random:
+            return self._run(info, setup, feeds, replacing)
         return names, results
 
-    def _load(self, subject: Subject, setup: Setup) -> None:
-        if subject not in self._skeletons:
-            spare = self.runner.folder / f"weights{len(self._skeletons)}"
-            self._skeletons[subject] = with_file_references(
-                subject.proto, subject.file.weights, spare
-            )
-        skeleton, folder = self._skeletons[subject]
-        self._instrumented = Instrumented(subject, skeleton, setup)
-        self._send(subject, self._instrumented.proto.SerializeToString(), folder, setup.optimise)
-        self._loaded, self._has_run, self._has_failed = (subject, setup), False, False
+    def _load(self, info: ModelInfo, setup: Instrumentation) -> None:
+        if info not in self._skeletons:
+            spare = self.process.folder / f"weights{len(self._skeletons)}"
+            self._skeletons[info] = with_file_references(info.proto, info.file.weights, spare)
+        skeleton, folder = self._skeletons[info]
+        self._instrumented = InstrumentedModel(info, skeleton, setup)
+        self._send(info, self._instrumented.proto.SerializeToString(), folder, setup.optimise)
+        self._loaded, self._has_run, self._has_failed = (info, setup), False, False
 
-    def load_as_written(self, subject: Subject) -> None:
+    def load_as_written(self, info: ModelInfo) -> None:
         """The model with its functions, and with nothing added."""
-        model, spare = subject.file, self.runner.folder / "weights_as_written"
-        self._send(subject, *with_file_references(model.proto, model.weights, spare), False)
+        model, spare = info.file, self.process.folder / "weights_as_written"
+        self._send(info, *with_file_references(model.proto, model.weights, spare), False)
 
-    def _send(self, subject: Subject, model: bytes, folder: str, optimise: bool) -> None:
+    def _send(self, info: ModelInfo, model: bytes, folder: str, optimise: bool) -> None:
         self._loaded = None
         try:
-            if subject in self.on_reference:
-                self.runner.load_reference(model, folder)
+            if info in self.on_reference:
+                self.process.load_reference(model, folder)
             else:
-                self.runner.load(model, folder, optimise)
+                self.process.load(model, folder, optimise)
         except RejectedError as error:
-            raise LoadError(subject, error) from None
-        except HaltError as halt:
-            raise HaltError(f"while loading {subject.label}, {halt}") from None
+            raise LoadError(info, error) from None
+        except InconclusiveError as error:
+            raise InconclusiveError(f"while loading {info.label}, {error}") from None
 
 
 def _batches(probes: tuple[Value, ...]) -> list[tuple[Value, ...]]:
@@ -127,9 +133,8 @@ def _batches(probes: tuple[Value, ...]) -> list[tuple[Value, ...]]:
     for value in probes:
         row = DATA_TYPES.get(value.dtype)
         count = math.prod(_GUESSED_SIZE if size is None else size for size in value.shape or ())
-        size = (
-            0 if value.is_output and value.graph.is_main else count * (row.bits // 8 if row else 4)
-        )
+        is_kept_anyway = value.is_output and value.graph.is_main
+        size = 0 if is_kept_anyway else count * (row.bits // 8 if row else 4)
         if held and held + size > _PROBE_BYTES:
             batches.append([])
             held = 0

@@ -15,7 +15,7 @@ from onnx import TensorProto
 from padcli._io.tensors import flat_chunks
 from padcli._ir.constants import read_constant, stored_tensor
 from padcli._ir.core import Node, Value
-from padcli._verify.diff.model_info import READS_ONLY_SHAPE, Subject
+from padcli._verify.diff.model_info import READS_ONLY_SHAPE, ModelInfo
 
 # Operators whose first output holds elements of their first input, as they were.
 MOVES_DATA = frozenset(
@@ -41,14 +41,17 @@ _ROLES = {
     "Pad": ("", "", "axes"),
     "Unsqueeze": ("axes",),
 }
-_MAX_SPECIALS = 12
+_MAX_SPECIAL_VALUES = 12
+_MASK_DTYPES = (TensorProto.UINT8, TensorProto.INT8, TensorProto.INT32, TensorProto.INT64)
 _CHUNK = 1 << 20
 
 
 @dataclass
-class Hint:
+class InputConstraints:
+    """How the graphs use one input, which says what values to generate for it."""
+
     below: int | None = None  # it indexes a table of this many rows
-    specials: list[Any] = field(default_factory=list)  # constants that it is compared with
+    special_values: list[Any] = field(default_factory=list)  # constants that it is compared with
     is_mask: bool = False
     is_length: bool = False
     is_divisor: bool = False
@@ -58,34 +61,42 @@ class Hint:
 
 
 @dataclass
-class Hints:
-    inputs: dict[str, Hint]
+class Constraints:
+    """What the graphs say about all inputs and their sizes."""
+
+    inputs: dict[str, InputConstraints]
     sizes: dict[str, int]  # of dimensions that a weight fixes
     special_sizes: list[int]  # that a size is compared with
 
 
-def gather_hints(a: Subject, b: Subject) -> Hints:
+def gather_constraints(a: ModelInfo, b: ModelInfo) -> Constraints:
     """Ranges come from `a` alone, which says what is valid. Either may single out a value."""
-    steering = _values_that_set_sizes(a)
-    hints = {value.name: Hint(sets_size=value in steering) for value in a.main.inputs}
-    for subject in (a, b):
-        for value in subject.main.inputs:
-            if value.name in hints:
+    size_operands = _values_that_set_sizes(a)
+    by_input = {
+        value.name: InputConstraints(sets_size=value in size_operands) for value in a.main.inputs
+    }
+    for info in (a, b):
+        for value in info.main.inputs:
+            if value.name in by_input:
                 for node, index in _uses(value):
-                    _note_constants(hints[value.name], node, index)
-                    if subject is a and node.inputs[index] is value:
-                        _note_role(hints[value.name], node, index)
-                    if subject is a:
-                        _note_range(hints[value.name], node, index)
-    for name, hint in hints.items():
+                    _note_constants(by_input[value.name], node, index)
+                    if info is a and node.inputs[index] is value:
+                        _note_role(by_input[value.name], node, index)
+                    if info is a:
+                        _note_range(by_input[value.name], node, index)
+    for name, constraints in by_input.items():
         for tables in zip(_tables_read(a, name), _tables_read(b, name), strict=False):
-            hint.specials[:0] = _most_changed_row(*tables)
-        hint.is_mask |= "mask" in name.lower()
-        hint.is_length = bool(re.search(r"(^|[^a-z])(seq)?len(gth)?s?($|[^a-z])", name.lower()))
+            constraints.special_values[:0] = _most_changed_row(*tables)
+        constraints.is_mask |= "mask" in name.lower()
+        constraints.is_length = bool(
+            re.search(r"(^|[^a-z])(seq)?len(gth)?s?($|[^a-z])", name.lower())
+        )
         # What only one of the models singles out comes first.
-        counts = collections.Counter(hint.specials)
-        hint.specials = sorted(counts, key=lambda value: counts[value] % 2 == 0)[:_MAX_SPECIALS]
-    return Hints(hints, dict(_sizes_fixed_by_weights(a)), _compared_sizes((a, b)))
+        counts = collections.Counter(constraints.special_values)
+        constraints.special_values = sorted(counts, key=lambda value: counts[value] % 2 == 0)[
+            :_MAX_SPECIAL_VALUES
+        ]
+    return Constraints(by_input, dict(_sizes_fixed_by_weights(a)), _compared_sizes((a, b)))
 
 
 def _uses(start: Value) -> Iterator[tuple[Node, int]]:
@@ -99,19 +110,15 @@ def _uses(start: Value) -> Iterator[tuple[Node, int]]:
                 moved: Sequence[Value | None] = ()
                 if (node.op in MOVES_DATA and index == 0) or node.op == "Concat":
                     moved = node.outputs
-                elif node.op in ("Loop", "Scan") and node.subgraphs:
-                    moved = (
-                        node.subgraphs[0].inputs[index : index + 1]
-                        if index != 1 or node.op == "Scan"  # a trip count reaches the counter
-                        else ()
-                    )
+                elif node.subgraphs and (node.op == "Scan" or (node.op == "Loop" and index != 1)):
+                    moved = node.subgraphs[0].inputs[index : index + 1]  # trip count to counter
                 fresh = [each for each in moved if each and each not in seen]
                 seen.update(fresh)
                 waiting += fresh
 
 
-def _tables_read(subject: Subject, name: str) -> list[Value]:
-    uses = _uses(subject.main.values[name]) if name in subject.main.values else ()
+def _tables_read(info: ModelInfo, name: str) -> list[Value]:
+    uses = _uses(info.main.values[name]) if name in info.main.values else ()
     return [
         n.operand(0) for n, index in uses if (n.op, index) == ("Gather", 1) and not n.get("axis")
     ]
@@ -129,17 +136,22 @@ def _most_changed_row(a: Value, b: Value) -> list[int]:
     for index, (x, y) in enumerate(zip(*chunks, strict=True)):
         if (unequal := np.flatnonzero(x != y)).size:
             with np.errstate(all="ignore"):
-                gaps = np.abs(x[unequal] - y[unequal]) if x.dtype.kind == "f" else unequal * 0 + 1
-            if (gaps := np.nan_to_num(gaps)).max() > largest:
-                largest, place = float(gaps.max()), index * _CHUNK + int(unequal[gaps.argmax()])
+                differences = (
+                    np.abs(x[unequal] - y[unequal]) if x.dtype.kind == "f" else unequal * 0 + 1
+                )
+            if (differences := np.nan_to_num(differences)).max() > largest:
+                largest, place = (
+                    float(differences.max()),
+                    index * _CHUNK + int(unequal[differences.argmax()]),
+                )
     return [place // math.prod(ours.dims[1:])] if largest else []
 
 
-def _note_constants(hint: Hint, node: Node, index: int) -> None:
+def _note_constants(constraints: InputConstraints, node: Node, index: int) -> None:
     if node.op in _HAS_BOUNDS:
         for other in node.inputs:
-            if (array := read_constant(other, _MAX_SPECIALS)) is not None:
-                hint.specials += array.ravel().tolist()
+            if (array := read_constant(other, _MAX_SPECIAL_VALUES)) is not None:
+                constraints.special_values += array.ravel().tolist()
     for name, attribute in node.attributes.items():
         if re.fullmatch(
             r"min|max|threshold|nodes_values|replaced_value_\w+|(keys|cats|pool)_\w+s|stopwords|\w+_vocabulary",
@@ -147,21 +159,18 @@ def _note_constants(hint: Hint, node: Node, index: int) -> None:
         ):
             listed = node.get(name) if not attribute.ref_attr_name else []
             if isinstance(listed, float | list):
-                hint.specials += listed if isinstance(listed, list) else [listed]
+                constraints.special_values += listed if isinstance(listed, list) else [listed]
 
 
-def _note_role(hint: Hint, node: Node, index: int) -> None:
+def _note_role(constraints: InputConstraints, node: Node, index: int) -> None:
     roles = ("axes",) if node.op.startswith("Reduce") else _ROLES.get(node.op, ())
     if 0 < index <= len(roles):
-        hint.role, dims, axis = (
-            roles[index - 1],
-            node.operand(0).fact.dims or (),
-            node.get("axis", 0),
-        )
-        hint.total = dims[axis] if -len(dims) <= axis < len(dims) else None
+        constraints.role = roles[index - 1]
+        dims, axis = node.operand(0).fact.dims or (), node.get("axis", 0)
+        constraints.total = dims[axis] if -len(dims) <= axis < len(dims) else None
 
 
-def _note_range(hint: Hint, node: Node, index: int) -> None:
+def _note_range(constraints: InputConstraints, node: Node, index: int) -> None:
     rows = None
     table = node.input(0)
     if node.op in _INDEXES and index == 1 and table and table.shape:
@@ -173,49 +182,48 @@ def _note_range(hint: Hint, node: Node, index: int) -> None:
         rows = min(
             (size or 2 for size in table.shape[node.get("batch_dims", 0) :][:depth]), default=1
         )
-    elif (
-        node.op == "OneHot"
-        and index == 0
-        and (depth_given := read_constant(node.input(1), 1)) is not None
-    ):
-        rows = int(depth_given.sum())
+    elif node.op == "OneHot" and index == 0:
+        classes = read_constant(node.input(1), 1)
+        rows = None if classes is None else int(classes.sum())
     elif node.op == "EmbedLayerNormalization" and index < 2:
         embedding = node.input(2 if index == 0 else 4)
         rows = embedding.shape[0] if embedding and embedding.shape else None
     if rows and rows > 0:
-        hint.below = min(rows, hint.below or rows)
-    hint.is_divisor |= (node.op in ("Div", "Mod") and index == 1) or node.op == "Reciprocal"
-    is_integer = node.operand(index).dtype in (2, 3, 6, 7)
-    hint.is_mask |= is_integer and node.op == "Cast" and node.output.dtype == 9
+        constraints.below = min(rows, constraints.below or rows)
+    constraints.is_divisor |= (node.op in ("Div", "Mod") and index == 1) or node.op == "Reciprocal"
+    is_integer = node.operand(index).dtype in _MASK_DTYPES
+    constraints.is_mask |= (
+        is_integer and node.op == "Cast" and node.output.dtype == TensorProto.BOOL
+    )
 
 
-def _values_that_set_sizes(subject: Subject) -> set[Value]:
-    steering: set[Value] = set()
-    for node in reversed(subject.order):
+def _values_that_set_sizes(info: ModelInfo) -> set[Value]:
+    size_operands: set[Value] = set()
+    for node in reversed(info.order):
         slots = _SETS_SIZE.get(node.op, ())
-        steering.update(filter(None, (node.input(index) for index in slots)))
+        size_operands.update(filter(None, (node.input(index) for index in slots)))
         if node.op == "Loop" and node.subgraphs:  # its condition
-            steering.update(node.subgraphs[0].outputs[:1], filter(None, node.inputs[:2]))
-        if node.op not in READS_ONLY_SHAPE and not steering.isdisjoint(node.outputs):
-            steering.update(
+            size_operands.update(node.subgraphs[0].outputs[:1], filter(None, node.inputs[:2]))
+        if node.op not in READS_ONLY_SHAPE and not size_operands.isdisjoint(node.outputs):
+            size_operands.update(
                 filter(None, node.inputs), *(subgraph.outputs for subgraph in node.subgraphs)
             )
-    return steering
+    return size_operands
 
 
-def _sizes_fixed_by_weights(subject: Subject) -> Iterator[tuple[str, int]]:
-    for node in subject.order:
+def _sizes_fixed_by_weights(info: ModelInfo) -> Iterator[tuple[str, int]]:
+    for node in info.order:
         data, weight = node.input(0), node.input(1)
         if not (data and weight and data.fact.dims and weight.shape):
             continue
-        for axis, size in _agreements(node, weight.shape):
+        for axis, size in _required_sizes(node, weight.shape):
             dims = data.fact.dims
             label = dims[axis] if -len(dims) <= axis < len(dims) else None
             if isinstance(label, str) and size:
                 yield label, size
 
 
-def _agreements(node: Node, weight: tuple[int | None, ...]) -> list[tuple[int, int | None]]:
+def _required_sizes(node: Node, weight: tuple[int | None, ...]) -> list[tuple[int, int | None]]:
     """Axes of the first input, with the size that the second one demands of them."""
     if node.op in ("Conv", "ConvInteger") and len(weight) > 1:
         return [(1, (weight[1] or 0) * node.get("group", 1))]
@@ -230,12 +238,12 @@ def _agreements(node: Node, weight: tuple[int | None, ...]) -> list[tuple[int, i
     return []
 
 
-def _compared_sizes(subjects: Sequence[Subject]) -> list[int]:
+def _compared_sizes(infos: Sequence[ModelInfo]) -> list[int]:
     sizes = []
-    for subject in subjects:
-        for node in subject.order:
-            if node.op in COMPARES and subject.varying.isdisjoint(node.inputs):
+    for info in infos:
+        for node in info.order:
+            if node.op in COMPARES and info.data_dependent.isdisjoint(node.inputs):
                 known = [a for v in node.inputs if (a := read_constant(v, 1)) is not None]
                 if len(known) == 1 and known[0].dtype.kind == "i":
                     sizes += known[0].ravel().tolist()
-    return [size for size in dict.fromkeys(sizes) if 0 <= size <= 1 << 16][:_MAX_SPECIALS]
+    return [size for size in dict.fromkeys(sizes) if 0 <= size <= 1 << 16][:_MAX_SPECIAL_VALUES]

@@ -26,16 +26,16 @@ from padcli._io.utf8 import text
 from padcli._ir.core import Value
 from padcli._ir.input_shapes import describe_inputs
 from padcli._spec.dtypes import DATA_TYPES, numpy_dtype
-from padcli._verify.diff.model_info import Subject
+from padcli._verify.diff.model_info import ModelInfo
 from padcli._verify.execute.sessions import Feeds
 from padcli._verify.inputs.generate import integer_limits
 from padcli.errors import FileError, UsageError
 from padcli.options import VerifyOptions
 
 
-def read_input_sets(subject: Subject, options: VerifyOptions) -> list[Feeds]:
+def read_input_sets(info: ModelInfo, options: VerifyOptions) -> list[Feeds]:
     """One set for each archive, folder or mapping; single files go into every set."""
-    inputs = {value.name: value for value in subject.main.inputs}
+    inputs = {value.name: value for value in info.main.inputs}
     sets: list[Feeds] = []
     singles: Feeds = {}
     for entry in options.inputs:
@@ -52,7 +52,7 @@ def read_input_sets(subject: Subject, options: VerifyOptions) -> list[Feeds]:
             if name in singles:
                 raise UsageError(f"--inputs gives {name} twice; put each set in a .npz or a folder")
             singles[name] = value
-    proto = subject.file.proto
+    proto = info.file.proto
     _check_ranges(options, inputs, proto)
     return [_checked(each | singles, inputs, proto) for each in sets or [{}] if options.inputs]
 
@@ -79,8 +79,11 @@ def _read_file(path: Path, name: str, inputs: Mapping[str, Value]) -> tuple[str,
     """Without a name it goes by the tensor's name, the file's, its number, or the only input."""
     required = [value.name for value in inputs.values() if value.initializer is None]
     number = re.fullmatch(r"input_(\d+)", path.stem)
-    position = int(number[1]) if number else 0 if len(required) == 1 else len(required)
-    guess = path.stem if path.stem in inputs or position >= len(required) else required[position]
+    guess = path.stem
+    if guess not in inputs and number and int(number[1]) < len(required):
+        guess = required[int(number[1])]
+    elif guess not in inputs and not number and len(required) == 1:
+        guess = required[0]
     expected = inputs.get(name or guess)
     holder = expected.fact.proto.WhichOneof("value") if expected else None
     if holder in _CONTAINERS:
@@ -144,16 +147,16 @@ def _checked(feeds: Feeds, inputs: Mapping[str, Value], proto: ModelProto) -> Fe
     return checked
 
 
-def save_inputs(feeds: Feeds, subject: Subject, path: Path) -> Path:
+def save_inputs(feeds: Feeds, info: ModelInfo, path: Path) -> Path:
     """In a form that --inputs reads: a .npz, or a folder as ONNX's test data has it."""
-    is_plain = all(isinstance(value, np.ndarray) for value in feeds.values())
-    path = path.with_suffix("") if path.suffix == ".npz" and not is_plain else path
+    are_tensors = all(isinstance(value, np.ndarray) for value in feeds.values())
+    path = path.with_suffix("") if path.suffix == ".npz" and not are_tensors else path
     with writing(path):
         (path.parent if path.suffix == ".npz" else path).mkdir(parents=True, exist_ok=True)
     if path.suffix == ".npz":
         write_file(path, _archive(feeds))
         return path
-    inputs = sorted(subject.main.inputs, key=lambda value: value.initializer is not None)
+    inputs = sorted(info.main.inputs, key=lambda value: value.initializer is not None)
     for index, value in enumerate(value for value in inputs if value.name in feeds):
         is_optional = value.fact.proto.HasField("optional_type")
         message = _packed(feeds[value.name], value.name, is_optional)
@@ -168,9 +171,9 @@ def _archive(feeds: Feeds) -> bytes:
     with zipfile.ZipFile(content, "w") as archive:  # np.savez takes some names for its own options
         for name, array in feeds.items():
             is_narrow = array.dtype.kind not in "biufcO" or array.dtype.name.startswith("float8")
-            plain = array.astype(
-                str if array.dtype == object else "f4" if is_narrow else array.dtype
-            )
+            plain = array.astype("f4") if is_narrow else array
+            if array.dtype == object:
+                plain = array.astype(str)
             with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, plain, allow_pickle=False)
     return content.getvalue()

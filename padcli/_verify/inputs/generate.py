@@ -14,34 +14,34 @@ from onnx import TypeProto
 from padcli._io.utf8 import encoded
 from padcli._ir.dim import Dims
 from padcli._ir.fact import describe_type, type_from_proto
-from padcli._runtimes.process import HaltError
+from padcli._runtimes.process import InconclusiveError
 from padcli._spec.dtypes import DATA_TYPES, Array, DataType, numpy_dtype
-from padcli._verify.inputs.constraints import Hint
+from padcli._verify.inputs.constraints import InputConstraints
 from padcli._verify.inputs.sizes import Sizes
 
 STYLES = ("signed", "positive", "wide", "with zeros")
-FEW = 4  # an input with no more elements is a control, not data
+MAX_CONTROL_SIZE = 4  # an input with no more elements is a control, not data
 _WORDS = ("a", "cat", "The quick brown fox", "b", "", "naïve", "Cat", "12")
 _NUMERALS = ("1", "0", "-3", "12", "7")
 
 
 @dataclass(frozen=True)
-class Recipe:
+class InputSpec:
     """Everything that decides a set of inputs."""
 
     seed: int
-    run: int
+    run_index: int
     sizes: Sizes = field(default_factory=dict)
     rank: int = 2  # of inputs that declare none
     below: int | None = None  # a bound on all integers, learnt from a failure
     shift: int = 0  # added to those integers
     extreme: str = ""  # huge, tiny, coarse or zero
-    is_tame: bool = False  # nothing negative, zero or special
+    positive_only: bool = False  # nothing negative, zero or special
     overrides_defaults: bool = False
 
     @property
     def style(self) -> str:
-        return "positive" if self.is_tame else STYLES[self.run % len(STYLES)]
+        return "positive" if self.positive_only else STYLES[self.run_index % len(STYLES)]
 
 
 def tensor_dims(name: str, kind: TypeProto, rank: int) -> Dims:
@@ -53,24 +53,28 @@ def tensor_dims(name: str, kind: TypeProto, rank: int) -> Dims:
     return tuple(f"{name}[{axis}]" if size is None else size for axis, size in enumerate(dims))
 
 
-def shape_of(name: str, kind: TypeProto, recipe: Recipe) -> tuple[int, ...]:
-    dims = tensor_dims(name, kind, recipe.rank)
-    return tuple(size if isinstance(size, int) else recipe.sizes[str(size)] for size in dims)
+def shape_of(name: str, kind: TypeProto, spec: InputSpec) -> tuple[int, ...]:
+    dims = tensor_dims(name, kind, spec.rank)
+    return tuple(size if isinstance(size, int) else spec.sizes[str(size)] for size in dims)
 
 
-def special_values(hint: Hint, row: DataType) -> list[Any]:
+def special_values(constraints: InputConstraints, row: DataType) -> list[Any]:
     """The constants that an input is compared with, then their neighbours, where they fit it."""
     if row.kind == "string":
-        return [value for value in hint.specials if isinstance(value, str)]
-    numbers = [v for v in hint.specials if not isinstance(v, str | complex) and abs(v) < 1e18]
+        return [value for value in constraints.special_values if isinstance(value, str)]
+    numbers = [
+        v for v in constraints.special_values if not isinstance(v, str | complex) and abs(v) < 1e18
+    ]
     if row.kind == "float":
         near = [v + sign * max(abs(v), 1) / 4 for v in numbers for sign in (1, -1)]
         top = 6e4 if row.bits <= 16 else math.inf
         return [value for value in dict.fromkeys(numbers + near) if abs(value) < top]
     low, high = integer_limits(row)
-    low, high = (0, min(high, hint.below - 1)) if hint.below else (low, high)
+    low, high = (0, min(high, constraints.below - 1)) if constraints.below else (low, high)
     near = [int(v) for v in numbers] + [int(v) + step for v in numbers for step in (1, -1)]
-    return [v for v in dict.fromkeys(near) if low <= v <= high and (v or not hint.is_divisor)]
+    return [
+        v for v in dict.fromkeys(near) if low <= v <= high and (v or not constraints.is_divisor)
+    ]
 
 
 def integer_limits(row: DataType) -> tuple[int, int]:
@@ -80,78 +84,84 @@ def integer_limits(row: DataType) -> tuple[int, int]:
 
 
 @dataclass(frozen=True)
-class Maker:
+class InputGenerator:
     """Makes one input."""
 
     name: str
-    hint: Hint
-    recipe: Recipe
+    constraints: InputConstraints
+    spec: InputSpec
     span: tuple[float, float] | None  # from --input-range
     lengths: Mapping[str, int]  # the sizes of the other inputs' sequence axes
 
     def make(self, kind: TypeProto) -> Any:
-        seeds = [self.recipe.seed, self.recipe.run, zlib.crc32(encoded(self.name))]
-        return self._value(
-            kind, shape_of(self.name, kind, self.recipe), np.random.default_rng(seeds)
-        )
+        seeds = [self.spec.seed, self.spec.run_index, zlib.crc32(encoded(self.name))]
+        return self._value(kind, shape_of(self.name, kind, self.spec), np.random.default_rng(seeds))
 
     def _value(self, kind: TypeProto, shape: tuple[int, ...], random: np.random.Generator) -> Any:
-        holder, run = kind.WhichOneof("value"), self.recipe.run
+        holder, run_index = kind.WhichOneof("value"), self.spec.run_index
         if holder == "optional_type":
-            absent = run % 4 == 3 and not self.recipe.is_tame
+            absent = run_index % 4 == 3 and not self.spec.positive_only
             return None if absent else self._value(kind.optional_type.elem_type, shape, random)
         if holder == "sequence_type":
             inner = kind.sequence_type.elem_type
-            return [self._value(inner, shape, random) for _ in range(3 + run % 3)]
+            return [self._value(inner, shape, random) for _ in range(3 + run_index % 3)]
         if holder == "map_type":
             row = DATA_TYPES[kind.map_type.key_type]
-            keys = special_values(self.hint, row) or (_WORDS if row.kind == "string" else range(8))
+            keys = special_values(self.constraints, row) or (
+                _WORDS if row.kind == "string" else range(8)
+            )
             return {key: self._value(kind.map_type.value_type, (), random).item() for key in keys}
         if kind.tensor_type.elem_type not in DATA_TYPES:
-            raise HaltError(f"padcli cannot make input {self.name} of type {describe_type(kind)}")
+            raise InconclusiveError(
+                f"padcli cannot make input {self.name} of type {describe_type(kind)}"
+            )
         return self._tensor(DATA_TYPES[kind.tensor_type.elem_type], shape, random)
 
     def _tensor(self, row: DataType, shape: tuple[int, ...], random: np.random.Generator) -> Array:
         count = math.prod(shape)
         if row.kind == "string":
-            words = _NUMERALS if self.recipe.is_tame else (*special_values(self.hint, row), *_WORDS)
-            picks = (
-                (np.arange(count) + self.recipe.run)
-                if count <= FEW
-                else random.integers(1 << 30, size=count)
+            words = (
+                _NUMERALS
+                if self.spec.positive_only
+                else (*special_values(self.constraints, row), *_WORDS)
             )
+            picks = np.arange(count) + self.spec.run_index
+            if count > MAX_CONTROL_SIZE:
+                picks = random.integers(1 << 30, size=count)
             return np.array(words, object)[picks % len(words)].reshape(shape)
         if self.span is not None:
             values = self._in_span(row, count, random)
-        elif self.hint.role and row.kind == "int":
+        elif self.constraints.role and row.kind == "int":
             values = np.array(self._arguments(count), np.int64)
-        elif row.kind == "bool" and count <= FEW:
-            values = np.array(list(self._switches(count)))
-        elif self.hint.is_mask or row.kind == "bool":
+        elif row.kind == "bool" and count <= MAX_CONTROL_SIZE:
+            values = np.array(list(self._flags(count)))
+        elif self.constraints.is_mask or row.kind == "bool":
             values = self._mask(shape, random)
         elif row.kind in ("int", "uint"):
             values = self._integers(row, count, random)
         else:
             values = self._extreme(self._floats(row, count, random), row, random)
-        self._plant_specials(values, row, random)
+        self._insert_special_values(values, row, random)
         with np.errstate(all="ignore"):
             return values.astype(numpy_dtype(row.code), copy=False).reshape(shape)
 
     def _arguments(self, count: int) -> list[int]:
         """Valid values for an input that says how an operator is to treat a shape."""
-        role, turn = self.hint.role, self.recipe.run % max(count, 1)
+        role, turn = self.constraints.role, self.spec.run_index % max(count, 1)
         if role == "shape":
             return [-1 if index == turn else 1 for index in range(count)]
         if role == "split":
-            total = self.recipe.sizes.get(str(self.hint.total), self.hint.total)
+            total = self.spec.sizes.get(str(self.constraints.total), self.constraints.total)
             total = total if isinstance(total, int) else count
             return [total // count + (total % count) * (index == turn) for index in range(count)]
         if role == "axes":
             return list(range(count))
-        return [{"starts": self.recipe.run % 2, "ends": 2 + self.recipe.run}.get(role, 1)] * count
+        return [
+            {"starts": self.spec.run_index % 2, "ends": 2 + self.spec.run_index}.get(role, 1)
+        ] * count
 
     def _extreme(self, values: Array, row: DataType, random: np.random.Generator) -> Array:
-        extreme = "" if self.hint.sets_size or self.hint.below else self.recipe.extreme
+        extreme = "" if self.constraints.sets_size or self.constraints.below else self.spec.extreme
         if extreme == "huge":  # of every magnitude up to the largest
             values *= 10 ** random.uniform(1, 3 if row.name == "float16" else 5.5, values.size)
         elif extreme == "coarse":  # ties and halves
@@ -160,11 +170,11 @@ class Maker:
             values *= 1e-6 if extreme == "tiny" else 0
         return values
 
-    def _switches(self, count: int) -> Iterator[bool]:
-        """Each switch goes both ways in every two runs, and not in step with the others."""
-        pattern = np.random.default_rng([self.recipe.run // 2, zlib.crc32(encoded(self.name))])
+    def _flags(self, count: int) -> Iterator[bool]:
+        """Each flag goes both ways in every two runs, and not in step with the others."""
+        pattern = np.random.default_rng([self.spec.run_index // 2, zlib.crc32(encoded(self.name))])
         for first in pattern.integers(2, size=count):
-            yield self.recipe.is_tame or bool((first + self.recipe.run) % 2)
+            yield self.spec.positive_only or bool((first + self.spec.run_index) % 2)
 
     def _in_span(self, row: DataType, count: int, random: np.random.Generator) -> Array:
         assert self.span is not None
@@ -179,90 +189,102 @@ class Maker:
     def _mask(self, shape: tuple[int, ...], random: np.random.Generator) -> Array:
         """Zeros among ones, but never a row of zeros alone, for which attention is undefined."""
         mask = (random.random(shape or (1,)) < 0.7).astype(np.int64)
-        if self.recipe.extreme == "zero" and not self.hint.is_mask:
+        if self.spec.extreme == "zero" and not self.constraints.is_mask:
             mask[...] = 0
-        elif self.recipe.is_tame or (self.hint.is_mask and self.recipe.style == "positive"):
+        elif self.spec.positive_only or (
+            self.constraints.is_mask and self.spec.style == "positive"
+        ):
             mask[...] = 1
-        elif self.hint.is_mask and mask.size:
+        elif self.constraints.is_mask and mask.size:
             mask[..., -1].flat[0] = 0
             mask[..., 0] = 1
         return mask.reshape(-1)
 
     def _integers(self, row: DataType, count: int, random: np.random.Generator) -> Array:
-        hint, recipe = self.hint, self.recipe
-        if hint.below:
-            low, high = 0, hint.below - 1
-        elif hint.is_length and self.lengths:
-            longest = max(1, min(*self.lengths.values(), recipe.below or 1 << 62))
+        constraints, spec = self.constraints, self.spec
+        if constraints.below:
+            low, high = 0, constraints.below - 1
+        elif constraints.is_length and self.lengths:
+            longest = max(1, min(*self.lengths.values(), spec.below or 1 << 62))
             lengths = random.integers((longest + 1) // 2, longest, count, endpoint=True)
-            is_full = recipe.is_tame or recipe.run % 2 == 0 or longest == 1
+            is_full = spec.positive_only or spec.run_index % 2 == 0 or longest == 1
             first = longest if is_full else random.integers(1, longest)
-            lengths[: count if recipe.is_tame else 1] = first
+            lengths[: count if spec.positive_only else 1] = first
             return lengths
-        elif hint.sets_size or recipe.is_tame:
-            low, high = (1, 1) if recipe.below == 1 else (2, 3) if recipe.run == 0 else (1, 4)
+        elif constraints.sets_size or spec.positive_only:
+            low, high = (2, 3) if spec.run_index == 0 else (1, 4)
+            if spec.below == 1:
+                low, high = 1, 1
         elif row.bits <= 8:
             low, high = -128, 255
-        elif recipe.extreme == "huge":
+        elif spec.extreme == "huge":
             low, high = -(1 << 62), 1 << 62
-        elif recipe.extreme:
+        elif spec.extreme:
             low, high = -2, 2
-        elif recipe.style == "wide":
+        elif spec.style == "wide":
             low, high = -1000, 1000
         else:
-            low, high = (1, 100) if recipe.style == "positive" else (-9, 9)
-        if recipe.below:
-            high = min(high, recipe.below - 1)
+            low, high = (1, 100) if spec.style == "positive" else (-9, 9)
+        if spec.below:
+            high = min(high, spec.below - 1)
             low = min(max(low, 0), high)
         least, most = integer_limits(row)
         values = random.integers(max(low, least), min(high, most), count, endpoint=True)
-        if recipe.extreme == "huge" and low < -128:
+        if spec.extreme == "huge" and low < -128:
             values >>= random.integers(row.bits - 8, size=count) * (np.arange(count) % 2)
-        if hint.below and count > 1 and recipe.run % 2 == 0:
+        if constraints.below and count > 1 and spec.run_index % 2 == 0:
             values[-1] = min(high, most)  # the last row of the table
-        values += recipe.shift
-        if hint.is_divisor:
+        values += spec.shift
+        if constraints.is_divisor:
             values[(values == 0) | (values == -1)] = 1  # the least integer over -1 is a crash
         return values
 
     def _floats(self, row: DataType, count: int, random: np.random.Generator) -> Array:
-        style = self.recipe.style
+        style = self.spec.style
         dtype: Any = np.float64 if row.bits >= 64 else np.float32
-        if self.hint.below:  # an index that is cast
-            return random.integers(self.hint.below, size=count).astype(dtype)
+        if self.constraints.below:  # an index that is cast
+            return random.integers(self.constraints.below, size=count).astype(dtype)
         values: Array
-        if self.hint.sets_size and count <= FEW:  # a scale or a speed: keep the result small
-            values = random.uniform(0.5, 1.3 if self.recipe.run % 2 else 1, count)
-            return 1 / values if self.hint.is_divisor else values
+        if (
+            self.constraints.sets_size and count <= MAX_CONTROL_SIZE
+        ):  # a scale or a speed: keep the result small
+            values = random.uniform(0.5, 1.3 if self.spec.run_index % 2 else 1, count)
+            return 1 / values if self.constraints.is_divisor else values
         if style == "positive" or row.name == "float8e8m0":
             return random.random(count, dtype) * 0.9 + 0.05
         values = random.standard_normal(count, dtype)
-        if self.hint.sets_size:
+        if self.constraints.sets_size:
             values *= 0.3
         elif style == "wide":
             values *= 8 if row.bits > 16 else 3
-        elif style == "with zeros" and count > FEW and not self.hint.is_divisor:
+        elif style == "with zeros" and count > MAX_CONTROL_SIZE and not self.constraints.is_divisor:
             values[random.integers(count, size=1 + count // 16)] = 0
         return values
 
-    def _plant_specials(self, values: Array, row: DataType, random: np.random.Generator) -> None:
-        specials = special_values(self.hint, row) if row.kind != "bool" else []
+    def _insert_special_values(
+        self, values: Array, row: DataType, random: np.random.Generator
+    ) -> None:
+        chosen = special_values(self.constraints, row) if row.kind != "bool" else []
         if self.span is not None:
-            specials = [value for value in specials if self.span[0] <= value <= self.span[1]]
-        elif self.hint.is_mask or self.hint.is_length or self.hint.role or self.recipe.extreme:
+            chosen = [value for value in chosen if self.span[0] <= value <= self.span[1]]
+        elif (
+            self.constraints.is_mask
+            or self.constraints.is_length
+            or self.constraints.role
+            or self.spec.extreme
+        ):
             return
-        if self.hint.sets_size:
+        if self.constraints.sets_size:
             most = 64 if row.kind == "float" else 1 << 16
-            specials = [value for value in specials if abs(value) <= most]
-        run = self.recipe.run
-        if self.recipe.is_tame or not specials or not values.size or self.recipe.below:
+            chosen = [value for value in chosen if abs(value) <= most]
+        run_index = self.spec.run_index
+        if self.spec.positive_only or not chosen or not values.size or self.spec.below:
             return
-        if values.size > FEW:
-            places = random.permutation(min(values.size, 1 << 16))[
-                : min(len(specials), values.size // 2)
-            ]
-            values[places] = np.roll(np.array(specials, values.dtype), -run)[: len(places)]
-        elif 0 < run <= len(specials):
-            values[:] = specials[run - 1]
-        elif run > len(specials) and run % 2:  # other combinations with other inputs
-            values[:] = random.choice(np.array(specials, values.dtype), values.size)
+        if values.size > MAX_CONTROL_SIZE:
+            count = min(len(chosen), values.size // 2)
+            places = random.permutation(min(values.size, 1 << 16))[:count]
+            values[places] = np.roll(np.array(chosen, values.dtype), -run_index)[: len(places)]
+        elif 0 < run_index <= len(chosen):
+            values[:] = chosen[run_index - 1]
+        elif run_index > len(chosen) and run_index % 2:  # other combinations with other inputs
+            values[:] = random.choice(np.array(chosen, values.dtype), values.size)

@@ -24,11 +24,13 @@ _LARGER = (
     (1024, 0),
     (16000, 0),
 )
-_MAX_LESSONS = 6
+_MAX_SUGGESTIONS = 6
 
 
 @dataclass(frozen=True)
 class Dimension:
+    """A dynamic dimension of the inputs, and where it first occurs."""
+
     label: str
     axis: int
     rank: int
@@ -38,16 +40,16 @@ class Dimension:
         return "batch" in self.label.lower() or (self.axis == 0 and self.rank > 1)
 
 
-def ladder(dimensions: Sequence[Dimension], run: int) -> Iterator[Sizes]:
+def candidate_sizes(dimensions: Sequence[Dimension], run_index: int) -> Iterator[Sizes]:
     """May repeat. Dimensions with different names may still have to agree, so it tries ties."""
-    batch, first, step = _FIRST_CHOICES[run % len(_FIRST_CHOICES)]
-    first += run // len(_FIRST_CHOICES)
+    batch, first, step = _FIRST_CHOICES[run_index % len(_FIRST_CHOICES)]
+    first += run_index // len(_FIRST_CHOICES)
     free = [d for d in dimensions if not d.is_batch]
     axes = sorted({d.axis for d in free})
     for start, stride in ((first, step), *_LARGER):
         if start ** min(len(axes), 3) > 1 << 21:
             return
-        offset = run % 2 if stride > 0 and start != first else 0
+        offset = run_index % 2 if stride > 0 and start != first else 0
 
         def nth(index: int, start: int = start, stride: int = stride, offset: int = offset) -> int:
             return start + (index + offset) % (3 if stride < 0 or stride > 8 else 6) * stride
@@ -63,15 +65,15 @@ def ladder(dimensions: Sequence[Dimension], run: int) -> Iterator[Sizes]:
     yield {d.label: 1 for d in dimensions}
 
 
-def lessons(sizes: Sizes, complaint: str) -> list[Sizes]:
-    """Sizes that a runtime's complaint suggests: it tends to name the one given and one wanted."""
-    words = complaint.rpartition("Status Message:")[2]
+def sizes_from_error(sizes: Sizes, error: str) -> list[Sizes]:
+    """Sizes that a runtime's error suggests: it tends to name the one given and one wanted."""
+    words = error.rpartition("Status Message:")[2]
     numbers = [int(n) for n in re.findall(r"(?<![\w./-])\d{1,5}(?![\w/]|\.\d)", words)]
-    blamed = [size for size in dict.fromkeys(numbers) if size in sizes.values()]
+    mentioned = [size for size in dict.fromkeys(numbers) if size in sizes.values()]
     suggested = [
         {label: wanted if size == given else size for label, size in sizes.items()}
-        for given in reversed(blamed)
+        for given in reversed(mentioned)
         for wanted in dict.fromkeys(reversed(numbers))
         if wanted not in (0, given)
     ]
-    return sorted(suggested, key=lambda each: 1 in each.values())[:_MAX_LESSONS]
+    return sorted(suggested, key=lambda each: 1 in each.values())[:_MAX_SUGGESTIONS]

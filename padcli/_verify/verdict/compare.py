@@ -18,7 +18,9 @@ _BINS = (1e-6, 1e-4, 1e-2)
 
 
 @dataclass(frozen=True)
-class Gap:
+class Difference:
+    """How far two values are apart, and whether the first one varies at all."""
+
     error: float = 0.0  # over the largest finite magnitude; infinite where only equality counts
     detail: str = ""
     is_structural: bool = False  # other shapes or types, not other values
@@ -28,34 +30,40 @@ class Gap:
     is_identical: bool = True
 
 
-def measure(a: Any, b: Any, atol: float = 0.0) -> Gap:
+def measure(a: Any, b: Any, atol: float = 0.0) -> Difference:
     """`a` and `b` are what ONNX Runtime returns: arrays, lists, dicts or None."""
     ours, theirs = dict(_leaves(a, "")), dict(_leaves(b, ""))
     if list(ours) != list(theirs) or _outline(a) != _outline(b):
         return _unequal(f"{_outline(a)} against {_outline(b)}, or other keys", is_structural=True)
-    return _worst([(path, _array_gap(ours[path], theirs[path], atol)) for path in ours])
+    return _worst([(path, _array_difference(ours[path], theirs[path], atol)) for path in ours])
 
 
-def measure_parts(a: Array, b: Array, axis: int, sizes: Sequence[int], atol: float = 0.0) -> Gap:
+def measure_parts(
+    a: Array, b: Array, axis: int, sizes: Sequence[int], atol: float = 0.0
+) -> Difference:
     """Each part that a Concat joined, on its own scale."""
     if a.shape != b.shape:
         return measure(a, b)
     ends = list(itertools.accumulate(sizes))
     parts = zip([0, *ends], ends, np.split(a, ends, axis), np.split(b, ends, axis), strict=False)
     return _worst(
-        [(f"in {start}:{end} of axis {axis}", _array_gap(x, y, atol)) for start, end, x, y in parts]
+        [
+            (f"in {start}:{end} of axis {axis}", _array_difference(x, y, atol))
+            for start, end, x, y in parts
+        ]
     )
 
 
-def _worst(gaps: list[tuple[str, Gap]]) -> Gap:
-    where, worst = max(gaps, key=lambda item: item[1].error, default=("", Gap()))
-    samples = [gap.sample for _, gap in gaps if gap.sample is not None]
+def _worst(differences: list[tuple[str, Difference]]) -> Difference:
+    where, worst = max(differences, key=lambda item: item[1].error, default=("", Difference()))
+    samples = [difference.sample for _, difference in differences if difference.sample is not None]
     return replace(
         worst,
         detail=f"{where}, {worst.detail}" if where and worst.detail else worst.detail,
         sample=next(iter(samples), None),
-        is_varied=any(gap.is_varied for _, gap in gaps) or len(set(samples)) > 1,
-        is_identical=all(gap.is_identical for _, gap in gaps),
+        is_varied=any(difference.is_varied for _, difference in differences)
+        or len(set(samples)) > 1,
+        is_identical=all(difference.is_identical for _, difference in differences),
     )
 
 
@@ -82,11 +90,11 @@ def _leaves(value: Any, path: str) -> Iterator[tuple[str, Array]]:
         yield path, array.astype(object) if array.dtype.kind in "US" else array
 
 
-def _unequal(detail: str, is_structural: bool) -> Gap:
-    return Gap(math.inf, detail, is_structural, is_identical=False)
+def _unequal(detail: str, is_structural: bool) -> Difference:
+    return Difference(math.inf, detail, is_structural, is_identical=False)
 
 
-def _array_gap(a: Array, b: Array, atol: float) -> Gap:
+def _array_difference(a: Array, b: Array, atol: float) -> Difference:
     if a.shape != b.shape:
         return _unequal(f"shape {list(a.shape)} against {list(b.shape)}", is_structural=True)
     if a.dtype != b.dtype:
@@ -94,25 +102,27 @@ def _array_gap(a: Array, b: Array, atol: float) -> Gap:
     x, y, is_float = a.reshape(-1), b.reshape(-1), a.dtype.kind in "fc"
     finite = x[np.isfinite(x)] if is_float and not np.isfinite(x).all() else x
     sample = finite[:1].tolist()[0] if finite.size else None
-    gap = Gap(dtype=a.dtype.name, sample=sample, is_varied=bool((finite != finite[:1]).any()))
+    difference = Difference(
+        dtype=a.dtype.name, sample=sample, is_varied=bool((finite != finite[:1]).any())
+    )
     unequal = np.asarray(x != y)
     if is_float:
         unequal &= ~(np.isnan(x) & np.isnan(y))
     if not unequal.any():
-        return gap
+        return difference
     index, error = int(unequal.argmax()), math.inf
     if is_float:
-        peaks = [(e.max(), start + int(e.argmax())) for start, e in _differences(x, y)]
-        difference, index = max(peaks, key=lambda peak: peak[0])
-        error = float(max(difference - atol, 0) / (_scale(x, y) or 1))
+        peaks = [(e.max(), start + int(e.argmax())) for start, e in _absolute_errors(x, y)]
+        largest, index = max(peaks, key=lambda peak: peak[0])
+        error = float(max(largest - atol, 0) / (_scale(x, y) or 1))
     place = list(map(int, np.unravel_index(index, a.shape)))
     shown = [repr(v[index]) if a.dtype == object else str(v[index]) for v in (x, y)]
     count = f"{np.count_nonzero(unequal):,} of {x.size:,} elements differ"
     detail = f"worst element {place}: {shown[0][:40]} against {shown[1][:40]} ({count})"
-    return replace(gap, error=error, detail=detail, is_identical=False)
+    return replace(difference, error=error, detail=detail, is_identical=False)
 
 
-def _differences(x: Array, y: Array) -> Iterator[tuple[int, Array]]:
+def _absolute_errors(x: Array, y: Array) -> Iterator[tuple[int, Array]]:
     """In chunks. A NaN or an infinity on one side only is infinitely far."""
     for start in range(0, x.size, _CHUNK):
         p, q = (v[start : start + _CHUNK].astype(np.result_type(v, "f8")) for v in (x, y))
@@ -142,11 +152,13 @@ def histogram(a: Any, b: Any) -> dict[str, int]:
     if a.dtype.kind not in "fc" or a.dtype != b.dtype:
         equal = int(np.count_nonzero(x == y))
         return {name: n for name, n in (("equal", equal), ("unequal", x.size - equal)) if n}
-    edges = np.array([0, *_BINS, np.finfo("f8").max]) * [1, *[_scale(x, y)] * len(_BINS), 1]
-    counts = sum(np.bincount(np.searchsorted(edges, e), minlength=6) for _, e in _differences(x, y))
+    bin_edges = np.array([0, *_BINS, np.finfo("f8").max]) * [1, *[_scale(x, y)] * len(_BINS), 1]
+    counts = sum(
+        np.bincount(np.searchsorted(bin_edges, e), minlength=6) for _, e in _absolute_errors(x, y)
+    )
     names = [
         "equal",
-        *(f"up to {edge:.0e}" for edge in _BINS),
+        *(f"up to {bin_edge:.0e}" for bin_edge in _BINS),
         f"over {_BINS[-1]:.0e}",
         "NaN or Inf",
     ]

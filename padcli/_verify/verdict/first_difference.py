@@ -8,37 +8,43 @@ from collections.abc import Iterator
 import numpy as np
 
 from padcli._ir.core import Node, Value
-from padcli._verify.diff.canonical_node import Form, schema_defaults
+from padcli._verify.diff.canonical_node import CanonicalNode, schema_defaults
 from padcli._verify.diff.changed_constants import altered_weights
 from padcli._verify.diff.graph_diff import Pair
-from padcli._verify.execute.probes import Plan
+from padcli._verify.execute.probes import ProbePlan
 from padcli._verify.execute.sessions import Feeds
 from padcli._verify.verdict.classify import Finding
 from padcli._verify.verdict.compare import histogram
 from padcli.reports import Divergence
 
 
-def divergence(plan: Plan, finding: Finding) -> Divergence:
-    trial = finding.trial
-    start = finding.start or _first_to_move(plan, finding)
-    gap = finding.gaps[start] if not finding.gaps[start].is_identical else trial.gaps[start]
-    edge = plan.witnesses.get(start, [start])[0]
+def divergence(plan: ProbePlan, finding: Finding) -> Divergence:
+    run = finding.run
+    start = finding.start or _first_to_differ(plan, finding)
+    difference = finding.differences[start]
+    if difference.is_identical:
+        difference = run.differences[start]
+    pair = plan.compared_pairs.get(start, [start])[0]
     return Divergence(
         value=start.b.name if start.a.is_input else start.a.name,
-        node_a=_origin(edge.a),
-        node_b=_origin(edge.b),
-        cause="; ".join(list(dict.fromkeys(_causes(plan, edge)))[:3])
+        node_a=_origin(pair.a),
+        node_b=_origin(pair.b),
+        cause="; ".join(list(dict.fromkeys(_causes(plan, pair)))[:3])
         or "what its body returns differs",
-        detail=gap.detail,
-        error=gap.error if math.isfinite(gap.error) else None,
-        histogram=histogram(trial.a.values[start.a].load(), trial.b.values[start.b].load()),
-        inputs=describe_feeds(trial.feeds),
+        detail=difference.detail,
+        error=difference.error if math.isfinite(difference.error) else None,
+        histogram=histogram(run.a.values[start.a].load(), run.b.values[start.b].load()),
+        inputs=describe_feeds(run.feeds),
     )
 
 
-def _first_to_move(plan: Plan, finding: Finding) -> Pair:
-    """No changed part is far off by itself, so name the first that is near the worst."""
-    errors = {pair: finding.gaps[pair].error for pair in plan.witnesses if pair in finding.gaps}
+def _first_to_differ(plan: ProbePlan, finding: Finding) -> Pair:
+    """No changed region is far off by itself, so name the first that is near the worst."""
+    errors = {
+        pair: finding.differences[pair].error
+        for pair in plan.compared_pairs
+        if pair in finding.differences
+    }
     worst = max(errors.values(), default=0)
     moved = (pair for pair, error in errors.items() if error > 0 and error >= worst / 4)
     return next(moved, finding.output or plan.outputs[0])
@@ -61,58 +67,58 @@ def _origin(value: Value) -> str:
     return f"{node.op} node {node.label}"
 
 
-def _causes(plan: Plan, edge: Pair) -> Iterator[str]:
-    prints = plan.matching.prints
-    first, second = edge.a.producer, edge.b.producer
-    if first not in plan.matching.changed or second not in plan.matching.changed:
-        added = next((n for n in (first, second) if n and n in plan.matching.changed), None)
+def _causes(plan: ProbePlan, pair: Pair) -> Iterator[str]:
+    numbering = plan.diff.numbering
+    first, second = pair.a.producer, pair.b.producer
+    if first not in plan.diff.changed or second not in plan.diff.changed:
+        added = next((n for n in (first, second) if n and n in plan.diff.changed), None)
         if added:
             which = "first" if added is first else "second"
             yield f"only the {which} model has {_chain(plan, added)}"
-        elif edge.a.is_input and edge.a.name == edge.b.name:
+        elif pair.a.is_input and pair.a.name == pair.b.name:
             yield "the default value differs"
         else:
             yield "it is another value"
         return
     assert first is not None and second is not None
-    if not edge.is_retuned:
-        yield from (f"weight {a.name} differs" for a, _ in altered_weights(plan, edge))
+    if not pair.parameters_changed:
+        yield from (f"weight {a.name} differs" for a, _ in altered_weights(plan, pair))
     if first.op != second.op:
         yield f"operator {_chain(plan, first)} against {_chain(plan, second)}"
         return
-    ours, theirs = prints[0].forms[first], prints[1].forms[second]
+    ours, theirs = numbering[0].canonical[first], numbering[1].canonical[second]
     if ours.operator != theirs.operator and first.opset != second.opset:
         yield f"{first.op} means something else at opset {first.opset} and at {second.opset}"
     for name in sorted(ours.attributes.keys() | theirs.attributes.keys(), key=str):
         shown = [_attribute(first, ours, name), _attribute(second, theirs, name)]
         if shown[0] != shown[1]:
             is_tensor = isinstance(ours.attributes.get(name), bytes)
-            yield f"attribute {name} " + (
-                "differs" if is_tensor else f"is {shown[0][:60]} against {shown[1][:60]}"
-            )
+            how = "differs" if is_tensor else f"is {shown[0][:60]} against {shown[1][:60]}"
+            yield f"attribute {name} {how}"
     if len(ours.inputs) != len(theirs.inputs):
         yield f"it has {len(ours.inputs)} inputs against {len(theirs.inputs)}"
-    paired = {(source.a, source.b) for source in edge.sources if isinstance(source, Pair)}
+    paired = {(source.a, source.b) for source in pair.sources if isinstance(source, Pair)}
     for index, (a, b) in enumerate(zip(ours.inputs, theirs.inputs, strict=False)):
-        if a and b and prints[0].of[a] != prints[1].of[b] and (a, b) not in paired:
-            if a in prints[0].stored and b in prints[1].stored:
+        if a and b and numbering[0].of[a] != numbering[1].of[b] and (a, b) not in paired:
+            if a in numbering[0].stored and b in numbering[1].stored:
                 yield f"weight {a.name} differs"
-            elif a.name != b.name or not edge.is_retuned:
+            elif a.name != b.name or not pair.parameters_changed:
                 yield f"input {index} comes from {_origin(a)} against {_origin(b)}"
 
 
-def _attribute(node: Node, form: Form, name: str) -> str:
-    if name in form.attributes:
-        return repr(form.attributes[name])
+def _attribute(node: Node, canonical: CanonicalNode, name: str) -> str:
+    if name in canonical.attributes:
+        return repr(canonical.attributes[name])
     return schema_defaults(node.domain, node.op, node.opset).get(name, "absent")
 
 
-def _chain(plan: Plan, node: Node) -> str:
-    """The operators of the changed part that ends in `node`."""
+def _chain(plan: ProbePlan, node: Node) -> str:
+    """The operators of the changed region that ends in `node`."""
     ops = [node.op]
-    while len(ops) < 4 and (
-        earlier := [s for s in plan.matching.changed.get(node, ()) if isinstance(s, Node)]
-    ):
+    while len(ops) < 4:
+        earlier = [s for s in plan.diff.changed.get(node, ()) if isinstance(s, Node)]
+        if not earlier:
+            break
         node = earlier[0]
         ops.insert(0, node.op)
     return " + ".join(ops)

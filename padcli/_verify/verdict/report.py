@@ -1,4 +1,4 @@
-"""The worst that each output did."""
+"""The report's table of outputs, with the worst run of each."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from dataclasses import replace
 from padcli._io.utf8 import text
 from padcli._ir.fact import describe_type
 from padcli._verify.diff.graph_diff import Pair
-from padcli._verify.execute.probes import Plan
+from padcli._verify.execute.probes import ProbePlan
 from padcli._verify.verdict.classify import Finding
 from padcli._verify.verdict.tolerance import Tolerance
 from padcli.reports import OutputComparison
@@ -18,38 +18,38 @@ _BEST_FIRST = ("identical", "close", "noisy", "differ")
 
 
 def output_table(
-    plan: Plan, tolerance: Tolerance, findings: Sequence[Finding]
+    plan: ProbePlan, tolerance: Tolerance, findings: Sequence[Finding]
 ) -> tuple[OutputComparison, ...]:
-    natural = [finding for finding in findings if not finding.trial.forced]
-    if not natural:
+    unforced = [finding for finding in findings if not finding.run.forced]
+    if not unforced:
         return ()
     rows = []
-    for info, pair in zip(plan.subjects[0].proto.graph.output, plan.outputs, strict=True):
-        name, kind = text(info.name), describe_type(info.type)
-        rows.append(max((_row(name, kind, pair, f, tolerance) for f in natural), key=_badness))
+    for value_info, pair in zip(plan.infos[0].proto.graph.output, plan.outputs, strict=True):
+        name, kind = text(value_info.name), describe_type(value_info.type)
+        rows.append(max((_row(name, kind, pair, f, tolerance) for f in unforced), key=_severity))
     return tuple(rows)
 
 
-def _badness(row: OutputComparison) -> tuple[int, float]:
+def _severity(row: OutputComparison) -> tuple[int, float]:
     return _BEST_FIRST.index(row.verdict), math.inf if row.error is None else row.error
 
 
 def _row(
     name: str, kind: str, pair: Pair, finding: Finding, tolerance: Tolerance
 ) -> OutputComparison:
-    gap, noise = finding.trial.gaps[pair], finding.trial.noise_of(pair)
-    if gap.error <= tolerance.of_output(pair, gap):
+    difference, noise = finding.run.differences[pair], finding.run.noise_of(pair)
+    if difference.error <= tolerance.of_output(pair, difference):
         noise = 0.0
     row = OutputComparison(
         name=name,
         type=kind,
-        verdict="identical" if gap.is_identical else "close",
-        error=gap.error if math.isfinite(gap.error) else None,
-        limit=tolerance.of_output(pair, gap, noise),
+        verdict="identical" if difference.is_identical else "close",
+        error=difference.error if math.isfinite(difference.error) else None,
+        limit=tolerance.of_output(pair, difference, noise),
         noise=noise if 0 < noise < math.inf else None,
-        detail=gap.detail or None,
+        detail=difference.detail or None,
     )
-    if gap.error <= row.limit:
+    if difference.error <= row.limit:
         return row
     return replace(row, verdict="differ" if finding.kind == "differ" else "noisy")
 
