@@ -55,10 +55,12 @@ def test_each_layer_imports_only_what_it_may():
         assert used <= {own, *SHARED, *MAY_IMPORT[own]}, path
 
 
-def test_the_independent_checks_make_no_result():
-    others = ("onnxruntime", "onnx.reference", "onnx.version_converter")
-    users = {p.name for p in SOURCES if any(name.startswith(others) for name in imported(p))}
-    assert users == {"onnxruntime.py"}
+def test_only_workers_run_models_and_they_import_nothing_of_padcli():
+    for path in SOURCES:
+        is_worker = path.parent == PACKAGE / "_runtimes" / "workers"
+        banned = ("padcli",) if is_worker else ("onnxruntime", "onnx.reference")
+        banned += ("onnx.version_converter",)
+        assert not [name for name in imported(path) if name.startswith(banned)], path
 
 
 BUILDER = runpy.run_path(str(SAMPLES / "build.py"))

@@ -22,6 +22,7 @@ from padcli._ir.constants import read_constant
 from padcli._ir.core import Node, Value
 from padcli._spec.dtypes import pack
 from padcli._spec.schemas import schema_at
+from padcli._spec.traits import REDUCTIONS
 
 _NEWEST_OPSET = 29  # that the list below covers
 _OLDEST_OPSET = 7  # before it, broadcasting and much else was different
@@ -39,11 +40,9 @@ _MEANING_CHANGES = {
     "RoiAlign": (16,),
     "Scan": (9,),
 }
-_REDUCTIONS = ("L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "Sum", "SumSquare")
 # Inputs, from the second on, that older opsets write as attributes.
 _FORMER_ATTRIBUTES = {
-    **{f"Reduce{kind}": ("axes",) for kind in _REDUCTIONS},
-    **dict.fromkeys(("Squeeze", "Unsqueeze"), ("axes",)),
+    **dict.fromkeys(("Squeeze", "Unsqueeze", *REDUCTIONS), ("axes",)),
     "Clip": ("min", "max"),
     "Pad": ("pads", "value"),
     "Slice": ("starts", "ends", "axes", "steps"),

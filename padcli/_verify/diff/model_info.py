@@ -15,10 +15,10 @@ from padcli._ir.input_shapes import interface_inputs
 from padcli._ir.to_proto import commit
 from padcli._ir.validate import checked_model
 from padcli._spec.dtypes import DATA_TYPES
+from padcli._spec.traits import READS_ONLY_SHAPE
 from padcli._verify.diff.inline import inlined
 from padcli._verify.execute.seeds import RANDOM_OPS, random_nodes
 
-READS_ONLY_SHAPE = ("Shape", "Size")
 _COARSEST_LAST = (
     0,
     TensorProto.DOUBLE,

@@ -10,6 +10,7 @@ import numpy as np
 
 from padcli._ir.core import Graph, Value
 from padcli._progress import Progress
+from padcli._runtimes.kernel_errors import absolute_error
 from padcli._runtimes.process import InconclusiveError, RejectedError
 from padcli._verify.diff.graph_diff import Pair
 from padcli._verify.execute.instrument import Instrumentation
@@ -226,9 +227,6 @@ class Runs:
 
 
 def _kernel_error(pair: Pair) -> float:
-    """ONNX Runtime's kernels for these are right to a step at 1, however small the result."""
+    """One kernel errs alike in both models, so only two different operators are allowed this."""
     ops = {value.producer.op for value in (pair.a, pair.b) if value.producer}
-    is_equivalent_form = len(ops) == 2 and not ops.isdisjoint(
-        {"Erf", "Sigmoid", "Softplus", "Tanh"}
-    )
-    return 2e-7 if is_equivalent_form and pair.a.dtype == 1 else 0.0
+    return max(absolute_error(op, pair.a.dtype) for op in ops) if len(ops) == 2 else 0.0

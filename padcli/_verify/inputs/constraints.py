@@ -15,7 +15,8 @@ from onnx import TensorProto
 from padcli._io.tensors import flat_chunks
 from padcli._ir.constants import read_constant, stored_tensor
 from padcli._ir.core import Node, Value
-from padcli._verify.diff.model_info import READS_ONLY_SHAPE, ModelInfo
+from padcli._spec.traits import READS_ONLY_SHAPE
+from padcli._verify.diff.model_info import ModelInfo
 
 # Operators whose first output holds elements of their first input, as they were.
 MOVES_DATA = frozenset(

@@ -73,7 +73,7 @@ def classify(runs: Runs, tolerance: Tolerance, run: Run) -> Finding | list[Pair]
         return Finding("hidden", run, local, start)
     exceeds_noise = local[start].error > NOISE_MULTIPLE * _most_noise(runs, start)
     is_proven = exceeds_noise or _is_continuous(runs, start, local)
-    is_proven &= not local[start].detail.startswith("type ")  # perhaps equal values
+    is_proven &= not local[start].has_other_dtype  # it may hold the same numbers
     return Finding("differ" if is_proven else "unstable", run, local, start, outside[0])
 
 

@@ -24,6 +24,7 @@ class Difference:
     error: float = 0.0  # over the largest finite magnitude; infinite where only equality counts
     detail: str = ""
     is_structural: bool = False  # other shapes or types, not other values
+    has_other_dtype: bool = False
     dtype: str = ""
     sample: object = None  # some finite element of the first value
     is_varied: bool = False  # it has a second, other one
@@ -34,7 +35,7 @@ def measure(a: Any, b: Any, atol: float = 0.0) -> Difference:
     """`a` and `b` are what ONNX Runtime returns: arrays, lists, dicts or None."""
     ours, theirs = dict(_leaves(a, "")), dict(_leaves(b, ""))
     if list(ours) != list(theirs) or _outline(a) != _outline(b):
-        return _unequal(f"{_outline(a)} against {_outline(b)}, or other keys", is_structural=True)
+        return _structural(f"{_outline(a)} against {_outline(b)}, or other keys")
     return _worst([(path, _array_difference(ours[path], theirs[path], atol)) for path in ours])
 
 
@@ -90,15 +91,16 @@ def _leaves(value: Any, path: str) -> Iterator[tuple[str, Array]]:
         yield path, array.astype(object) if array.dtype.kind in "US" else array
 
 
-def _unequal(detail: str, is_structural: bool) -> Difference:
-    return Difference(math.inf, detail, is_structural, is_identical=False)
+def _structural(detail: str) -> Difference:
+    return Difference(math.inf, detail, is_structural=True, is_identical=False)
 
 
 def _array_difference(a: Array, b: Array, atol: float) -> Difference:
     if a.shape != b.shape:
-        return _unequal(f"shape {list(a.shape)} against {list(b.shape)}", is_structural=True)
+        return _structural(f"shape {list(a.shape)} against {list(b.shape)}")
     if a.dtype != b.dtype:
-        return _unequal(f"type {a.dtype} against {b.dtype}", is_structural=True)
+        mismatch = _structural(f"type {a.dtype} against {b.dtype}")
+        return replace(mismatch, has_other_dtype=True)
     x, y, is_float = a.reshape(-1), b.reshape(-1), a.dtype.kind in "fc"
     finite = x[np.isfinite(x)] if is_float and not np.isfinite(x).all() else x
     sample = finite[:1].tolist()[0] if finite.size else None

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from padcli._ir.core import Graph, Node, Value
+from padcli._runtimes.kernel_errors import is_wrong_in_reference
 from padcli._verify.diff.changed_constants import (
     has_other_floats,
     has_sparse_change,
@@ -173,15 +174,11 @@ def _one_sided_guards(plan: ProbePlan, runs: Sequence[Run]) -> Iterator[Unchecke
 
 def unreliable_on_reference(plan: ProbePlan, sides: Sequence[int]) -> list[Unchecked]:
     """Changed nodes that onnx.reference computes wrongly, so that a match there means nothing."""
-    return [
-        Unchecked(
-            node, node.label, "onnx.reference is wrong for it", "check it in a runtime that has it"
-        )
-        for node in plan.diff.changed
-        if plan.diff.side_of(node.graph) in sides
-        and (
-            (node.opset < 7 and node.get("broadcast") and "axis" in node.attributes)
-            or (node.standard_op == "PRelu" and node.opset < 7)
-            or (node.standard_op == "Attention" and node.opset == 23 and node.input(3))
-        )
-    ]
+    reason, hint = "onnx.reference is wrong for it", "check it in a runtime that has it"
+    found = []
+    for node in plan.diff.changed:
+        has_input = [value is not None for value in node.inputs]
+        is_wrong = is_wrong_in_reference(node.standard_op, node.opset, node.attributes, has_input)
+        if is_wrong and plan.diff.side_of(node.graph) in sides:
+            found.append(Unchecked(node, node.label, reason, hint))
+    return found

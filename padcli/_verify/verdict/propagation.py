@@ -8,8 +8,8 @@ is a real one, which these inputs happen to hide.
 from __future__ import annotations
 
 from padcli._ir.core import Node
+from padcli._spec.traits import READS_ONLY_SHAPE
 from padcli._verify.diff.graph_diff import HAS_EQUIVALENT_OPERANDS, Pair
-from padcli._verify.diff.model_info import READS_ONLY_SHAPE
 from padcli._verify.execute.runs import Differences, Run, Runs
 from padcli._verify.verdict.tolerance import Tolerance
 
