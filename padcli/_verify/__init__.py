@@ -12,7 +12,7 @@ from padcli._progress import Progress, no_progress
 from padcli._runtimes.process import started_worker
 from padcli._verify.diff.canonical_node import model_digest
 from padcli._verify.diff.interface import Labels, compare_interfaces
-from padcli._verify.diff.model_info import ModelInfo, prepared_copy
+from padcli._verify.diff.model_info import ModelInfo, indexed_copy
 from padcli._verify.execute.probes import ProbePlan
 from padcli._verify.execute.runs import Runs
 from padcli._verify.execute.seeds import assign_seeds
@@ -47,7 +47,7 @@ def verify_models(
 ) -> VerifyReport:
     with started_worker(options, max(a.size, b.size)) as process:  # it starts up meanwhile
         progress("Comparing the graphs", 0, 1)
-        protos = prepared_copy(a), prepared_copy(b)
+        models = indexed_copy(a), indexed_copy(b)
         breaks, notes = compare_interfaces(a.proto, b.proto, labels)
         if breaks:
             return VerifyReport("differ", breaks[0], notes=(*breaks[1:], *notes))
@@ -57,20 +57,18 @@ def verify_models(
 
         @functools.cache
         def regions_agree(ours: bytes, theirs: bytes) -> bool:
-            files = [
-                replace(m, proto=ModelProto.FromString(s)) for m, s in ((a, ours), (b, theirs))
-            ]
-            infos = [
-                ModelInfo(m, prepared_copy(m), name) for m, name in zip(files, labels, strict=True)
-            ]
+            infos = []
+            for whole, region, label in zip((a, b), (ours, theirs), labels, strict=True):
+                file = replace(whole, proto=ModelProto.FromString(region))
+                infos.append(ModelInfo(file, indexed_copy(file), label))
             runs = _make_runs(infos, {}, region_options, sessions, no_progress)
             verdict = Verifier(runs, [], seeds_match=True).verdict().verdict
             sessions.on_reference.difference_update(infos)
             return verdict == "pass"
 
         region_options = replace(options, inputs=(), input_ranges={}, runs=None, save_inputs=None)
-        seeds_match = assign_seeds(*protos)
-        infos = [ModelInfo(*each) for each in zip((a, b), protos, labels, strict=True)]
+        seeds_match = assign_seeds(*models)
+        infos = [ModelInfo(*each) for each in zip((a, b), models, labels, strict=True)]
         input_sets = read_input_sets(infos[0], options)
         runs = _make_runs(infos, pinned, options, sessions, progress)
         report = Verifier(runs, input_sets, seeds_match, regions_agree).verdict()

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from onnx import ModelProto, TensorProto
+from onnx import TensorProto
 
 from padcli._analysis.analysis import Analysis
 from padcli._analysis.infer import declared_types
 from padcli._io.model_file import ModelFile
 from padcli._io.utf8 import set_text, text
 from padcli._ir.constants import read_constant
-from padcli._ir.core import Graph, Node, Value
+from padcli._ir.core import Graph, Model, Node, Value
 from padcli._ir.from_proto import index_model
 from padcli._ir.input_shapes import interface_inputs
 from padcli._ir.to_proto import commit
@@ -32,14 +32,15 @@ _NOT_NAMES = ("", "?", "None", "unk", "-1")  # what exporters write for a size w
 class ModelInfo:
     """An analysed model, and which of its values depend on the inputs."""
 
-    def __init__(self, file: ModelFile, proto: ModelProto, label: str) -> None:
-        """`proto` is the model's, made ready by `prepared_copy` and `assign_seeds`."""
+    def __init__(self, file: ModelFile, model: Model, label: str) -> None:
+        """`model` comes from `indexed_copy`, and is not edited from here on."""
+        commit(model)
         self.file = file
         self.label = label
-        self.proto = proto
-        self.model = index_model(proto, file.weights)
-        self.main = self.model.main
-        self.is_random = bool(random_nodes(proto))
+        self.model = model
+        self.proto = model.proto
+        self.main = model.main
+        self.is_random = bool(random_nodes(model))
         self.order: dict[Node, int] = {}  # a node comes after those of its subgraphs
         self.data_dependent: set[Value] = set()  # on the contents of the inputs, or random
         self.input_dependent: set[Value] = set()  # those, and what depends on input sizes
@@ -92,14 +93,15 @@ class ModelInfo:
         return row is not None and not row.in_numpy
 
 
-def prepared_copy(file: ModelFile) -> ModelProto:
-    """A checked copy with its nodes in order, its functions inlined and its input sizes named."""
-    file = file.copy()
-    commit(checked_model(file))
-    proto = inlined(file.proto) if file.proto.functions else file.proto
-    for value_info in interface_inputs(proto):
+def indexed_copy(file: ModelFile) -> Model:
+    """A checked copy with its functions inlined and its input sizes named."""
+    model = checked_model(file.copy())
+    if model.functions:  # onnx's inliner takes and gives messages, with the nodes in order
+        commit(model)
+        model = index_model(inlined(model.proto), file.weights)
+    for value_info in interface_inputs(model.proto):
         for axis, dim in enumerate(value_info.type.tensor_type.shape.dim):
             is_fixed = dim.HasField("dim_value") and dim.dim_value >= 0
             if not is_fixed and dim.dim_param in _NOT_NAMES:
                 set_text(dim, "dim_param", [f"{text(value_info.name)}[{axis}]"])
-    return proto
+    return model

@@ -6,38 +6,33 @@ import collections
 import zlib
 from collections.abc import Callable
 
-from onnx import ModelProto, NodeProto
+from padcli._io.utf8 import encoded
+from padcli._ir.core import Model, Node
+from padcli._ir.edit import set_attribute
+from padcli._spec.traits import MAY_BE_RANDOM
 
-from padcli._io.proto_walk import model_nodes
-from padcli._io.utf8 import encoded, is_default_domain, text
-from padcli._ir.attributes import make_attribute
-
-RANDOM_OPS = (
-    *("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"),
-    *("Bernoulli", "Multinomial"),
-)
+RANDOM_OPS = MAY_BE_RANDOM - {"Dropout"}
 # Ways to find a node in the other model, the most reliable first.
-_MATCH_KEYS: tuple[Callable[[NodeProto], object], ...] = (
-    lambda node: (node.op_type, node.output[0]),
-    lambda node: (node.op_type, sorted(a.SerializeToString() for a in node.attribute)),
-    lambda node: node.op_type,
+_MATCH_KEYS: tuple[Callable[[Node], object], ...] = (
+    lambda node: (node.op, node.output.name),
+    lambda node: (node.op, sorted(a.SerializeToString() for a in node.attributes.values())),
+    lambda node: node.op,
 )
 
 
-def random_nodes(proto: ModelProto) -> list[NodeProto]:
+def random_nodes(model: Model) -> list[Node]:
     return [
         node
-        for node in model_nodes(proto)
-        if (node.op_type in RANDOM_OPS or (node.op_type == "Dropout" and any(node.input[2:])))
-        and is_default_domain(node.domain)
+        for node in model.all_nodes()
+        if node.standard_op in RANDOM_OPS or (node.standard_op == "Dropout" and node.input(2))
     ]
 
 
-def assign_seeds(a: ModelProto, b: ModelProto) -> bool:
+def assign_seeds(a: Model, b: Model) -> bool:
     """False if some matches were a guess, so that a difference may come from the seeds alone."""
     ours, theirs, is_sure = random_nodes(a), random_nodes(b), True
     for match_key in _MATCH_KEYS:
-        spare: dict[str, list[NodeProto]] = {}
+        spare: dict[str, list[Node]] = {}
         for node in theirs:
             spare.setdefault(repr(match_key(node)), []).append(node)
         unmatched, alike = [], collections.Counter(repr(match_key(node)) for node in ours)
@@ -54,12 +49,9 @@ def assign_seeds(a: ModelProto, b: ModelProto) -> bool:
     return is_sure and not (ours and theirs)
 
 
-def _seed(matched: list[NodeProto]) -> None:
-    if all(any(attribute.name == "seed" for attribute in node.attribute) for node in matched):
+def _seed(matched: list[Node]) -> None:
+    if all("seed" in node.attributes for node in matched):
         return
-    seed = zlib.crc32(encoded(text(matched[0].output[0]))) % (1 << 24)  # exact as a float
+    seed = zlib.crc32(encoded(matched[0].output.name)) % (1 << 24)  # exact as a float
     for node in matched:
-        kept = [attribute for attribute in node.attribute if attribute.name != "seed"]
-        kept.append(make_attribute("seed", seed if node.op_type == "Dropout" else float(seed)))
-        del node.attribute[:]
-        node.attribute.extend(kept)
+        set_attribute(node, "seed", seed if node.op == "Dropout" else float(seed))
