@@ -85,6 +85,11 @@ class Runtime:
         from onnx.reference import ReferenceEvaluator
 
         self.session = None
+        try:  # ONNX Runtime checks the declared dtypes as it loads; the reference does not
+            onnx.shape_inference.infer_shapes(model, strict_mode=True)
+        except Exception as error:  # any other fault is no reason not to run
+            if "elem type differs" in str(error):
+                raise
         proto = onnx.ModelProto.FromString(model)
         for tensor in _get_all_tensors(proto):
             if tensor.data_location == onnx.TensorProto.EXTERNAL:

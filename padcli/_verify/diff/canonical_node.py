@@ -18,9 +18,9 @@ from padcli._io.proto_walk import model_tensors
 from padcli._io.tensors import to_array
 from padcli._io.weights import FIXED_WIDTH_FIELDS, Weights
 from padcli._ir.attributes import attribute_value
-from padcli._ir.constants import read_constant
+from padcli._ir.constants import read_constant, stored_tensor
 from padcli._ir.core import Node, Value
-from padcli._spec.dtypes import pack
+from padcli._spec.dtypes import Array, pack
 from padcli._spec.schemas import schema_at
 from padcli._spec.traits import REDUCTIONS
 
@@ -77,7 +77,7 @@ def canonicalize(node: Node) -> CanonicalNode:
     }
     inputs = list(node.inputs)
     for index, name in enumerate(_FORMER_ATTRIBUTES.get(node.standard_op, ()), start=1):
-        array = read_constant(node.input(index), 64)
+        array = _stored_operand(node.input(index))
         if (
             array is not None
             and array.dtype.kind in "iuf"
@@ -91,6 +91,13 @@ def canonicalize(node: Node) -> CanonicalNode:
     if node.standard_op:
         kept = {k: v for k, v in kept.items() if not _is_implied(node, k, v)}
     return CanonicalNode((node.domain, node.op, _meaning(node), len(node.outputs)), kept, inputs)
+
+
+def _stored_operand(value: Value | None) -> Array | None:
+    """A computed operand stays an input, so that the runtime computes it and is compared."""
+    while value and value.producer and value.producer.standard_op == "Identity":
+        value = value.producer.operand(0)
+    return read_constant(value, 64) if value and stored_tensor(value) is not None else None
 
 
 def _is_implied(node: Node, name: str, value: Any) -> bool:

@@ -51,6 +51,7 @@ class GraphDiff:
         self.pairs: dict[tuple[Value, Value], Pair] = {}
         self.changed: dict[Node, list[Pair | Node]] = {}  # of both models, with their sources
         self.matched_graphs: dict[Graph, Graph] = {a.main: b.main, b.main: a.main}
+        self.skipped: dict[Graph, None] = {}  # dead branches, in which a change was passed over
         self._waiting: list[Pair | Node] = []
         self.outputs = [self._pair(*v) for v in zip(a.main.outputs, b.main.outputs, strict=True)]
         while self._waiting:
@@ -130,9 +131,11 @@ class GraphDiff:
         operands = [(a, b) for a, b in zip(*inputs, strict=True) if a and b]
         for one, other in zip(subgraphs_by_name(first), subgraphs_by_name(second), strict=True):
             self.matched_graphs |= {one: other, other: one}
+            returned = list(zip(one.outputs, other.outputs, strict=True))
             if one not in ours.info.dead:
-                returned = list(zip(one.outputs, other.outputs, strict=True))
                 operands += returned[index : index + 1] if first.op == "If" else returned
+            elif not self._is_same(*returned[index]):
+                self.skipped[one] = None
         resolved = [(ours.resolved(a), theirs.resolved(b)) for a, b in operands]
         return [(a, b) for a, b in resolved if not self._is_same(a, b)]
 

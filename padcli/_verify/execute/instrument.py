@@ -13,6 +13,8 @@ from padcli._ir.core import Graph, Node, Value
 from padcli._ir.fact import tensor_type
 from padcli._verify.diff.model_info import ModelInfo
 
+_END = -0.5  # no size has this value
+
 
 @dataclass(frozen=True)
 class Instrumentation:
@@ -22,6 +24,7 @@ class Instrumentation:
     counted: tuple[Graph, ...] = ()  # subgraphs whose runs are counted
     forced: tuple[Graph, ...] = ()  # branches that are taken whatever their condition
     replaced: tuple[Value, ...] = ()  # probed as computed, but read from a feed by later nodes
+    assumed: tuple[Value, ...] = ()  # checked against their facts as the model runs
     optimise: bool = False
 
 
@@ -62,10 +65,12 @@ class InstrumentedModel:
         self._listed = {text(value_info.name) for value_info in self.proto.graph.output}
         self._count = 0
         self.feeds: dict[Value, str] = {}
+        self._declare_dtypes()
         self._widen_narrow_inputs()
         computed = {value: self._replace(value) for value in setup.replaced}
         self.probes = {v: self._probe(v, computed.get(v, v.name)) for v in setup.probes}
-        self.counters = {graph: self._counter(graph) for graph in setup.counted}
+        self.counters = {g: self._total(g, self._number(g, 1)) for g in setup.counted}
+        self.violations = {v: self._total(v.graph, self._violations(v)) for v in setup.assumed}
         for branch in setup.forced:
             self._force(branch)
         self._finish()
@@ -96,11 +101,22 @@ class InstrumentedModel:
         (self._first.setdefault(graph, []) if first else self._graph(graph).node).append(node)
         return node.output[0]
 
-    def _number(self, graph: Graph, number: object, dtype: int, first: bool = False) -> str:
+    def _number(
+        self, graph: Graph, number: object, dtype: int = TensorProto.FLOAT, first: bool = False
+    ) -> str:
         """Old opsets have only float constants, hence the Cast."""
         name = self._add(graph, "Constant", first=first, value=np.array(number, np.float32))
         is_float = dtype == TensorProto.FLOAT
         return name if is_float else self._add(graph, "Cast", name, first=first, to=dtype)
+
+    def _declare_dtypes(self) -> None:
+        """The runtime refuses to load a wrong declaration, so this checks the analysis."""
+        for node in self._info.order:
+            for value in filter(None, node.outputs):
+                if value.dtype and value not in self._info.declared_dtypes:
+                    entry = self._graph(node.graph).value_info.add()
+                    entry.type.tensor_type.elem_type = value.dtype
+                    set_text(entry, "name", [value.name])
 
     def _widen_narrow_inputs(self) -> None:
         """NumPy arrays of these types cannot be fed, so they go in as floats, which hold them."""
@@ -157,8 +173,29 @@ class InstrumentedModel:
             outputs.append(self._name())
         return outputs[-1]
 
-    def _counter(self, graph: Graph) -> str:
-        name = self._number(graph, 1, TensorProto.FLOAT)
+    def _violations(self, value: Value) -> str:
+        """A count of the elements, or else the sizes, in which a value contradicts its fact."""
+        graph, name, contents = value.graph, value.name, value.const_value
+        if contents is not None and contents.size and contents.dtype != object:
+            low = high = contents.ravel().astype(np.float32).tolist()
+        else:
+            name = self._add(graph, "Shape", name)
+            low = [size or 0 for size in value.shape or ()]
+            high = [np.inf if size is None else size for size in value.shape or ()]
+        # With end markers appended, a value of another length is a violation and not an error.
+        count = len(low) + 1
+        row = self._add(graph, "Cast", name, to=TensorProto.FLOAT)
+        row = self._add(graph, "Flatten", row, axis=0)
+        row = self._add(graph, "Concat", row, self._number(graph, [[_END] * count]), axis=1)
+        indices = self._number(graph, range(count), TensorProto.INT64)
+        row = self._add(graph, "Gather", row, indices, axis=1)
+        below = self._add(graph, "Less", row, self._number(graph, [[*low, _END]]))
+        above = self._add(graph, "Greater", row, self._number(graph, [[*high, _END]]))
+        wrong = self._add(graph, "Cast", self._add(graph, "Or", below, above), to=TensorProto.FLOAT)
+        return self._add(graph, "ReduceSum", wrong, keepdims=0)
+
+    def _total(self, graph: Graph, name: str) -> str:
+        """A model output with the sum of a float scalar over all the times that `graph` runs."""
         for subgraph in enclosing(graph):
             assert subgraph.owner is not None
             if subgraph.owner.op == "If":

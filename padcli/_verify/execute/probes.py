@@ -37,14 +37,6 @@ def _is_cast_condition(value: Value) -> bool:
     return cast is not None and cast.op == "Cast" and cast.operand(0).dtype == TensorProto.BOOL
 
 
-def _bounds(node: Node) -> list[float]:
-    if node.standard_op not in CLAMPS:
-        return []
-    given = [node.get("min"), node.get("max")]
-    given += [a.item() for v in node.inputs if (a := read_constant(v, 1)) is not None and a.size]
-    return [float(bound) for bound in given if bound is not None and abs(bound) < _NO_BOUND]
-
-
 class ProbePlan:
     """The values to probe and the subgraphs to count, given the graph diff."""
 
@@ -57,8 +49,11 @@ class ProbePlan:
         # For each output that a Concat assembles: the pair just after the Concat.
         self.joins = {pair: join for pair in self.outputs if (join := self._join_of(pair))}
         self.probed = dict.fromkeys([*self.outputs, *self.compared_pairs, *self.joins.values()])
+        # Values whose computed contents or shape a pass rests on, each with the node it excuses.
+        self.assumed: dict[Value, Node] = {}
         self.guards = self._guards()
         self.must_run = self._subgraphs_that_must_run()
+        self._assume_shapes()
 
     def info_of(self, graph: Graph) -> ModelInfo:
         return self.infos[self.diff.side_of(graph)]
@@ -105,13 +100,36 @@ class ProbePlan:
             region += fresh[: max(most - len(region), 0)]
         return region
 
+    def _bounds(self, node: Node) -> list[float]:
+        if node.standard_op not in CLAMPS:
+            return []
+        given = [node.get("min"), node.get("max")]
+        for value in filter(None, node.inputs):
+            array = read_constant(value, 1)
+            if array is None or not array.size:
+                continue
+            if (assumed := self.info_of(node.graph).assumptions_behind(value)) is not None:
+                given.append(array.item())
+                self.assumed |= dict.fromkeys(assumed, node)
+        return [float(bound) for bound in given if bound is not None and abs(bound) < _NO_BOUND]
+
+    def _assume_shapes(self) -> None:
+        """The shapes that excuse a result that is always empty, or a Slice with another end."""
+        for pair, ends in self.compared_pairs.items():
+            if pair.a.producer and 0 in (pair.a.shape or ()):
+                self.assumed[pair.a] = pair.a.producer
+            for end in ends:
+                node, is_fixed = end.a.producer, None not in (end.a.shape or (None,))
+                if node and node.op == "Slice" and end.parameters_changed and is_fixed:
+                    self.assumed[end.a] = node
+
     def _guards(self) -> dict[Value, Guard]:
         changed, guards = self.diff.changed, {}
         bounds: tuple[set[float], set[float]] = set(), set()
         may_hold_a_clamp = [False, False]
         for node in changed:
             side = self.diff.side_of(node.graph)
-            bounds[side].update(_bounds(node) if node.op != "Relu" else [0.0])
+            bounds[side].update(self._bounds(node) if node.op != "Relu" else [0.0])
             may_hold_a_clamp[side] |= bool(node.domain) or node.op in _CLAMPS_INTERNALLY
         for node in changed:
             side = self.diff.side_of(node.graph)
@@ -123,7 +141,7 @@ class ProbePlan:
                 elif value and value.producer and value.producer.standard_op in _SELECTS:
                     guards[value] = Guard(node, (), "it got an empty selection on every input")
             # Relu then Clip(-1, 6) is Clip(0, 6): a bound beyond one of the other's has no effect.
-            own = set(_bounds(node)) - bounds[1 - side]
+            own = set(self._bounds(node)) - bounds[1 - side]
             if 0 in bounds[1 - side]:
                 own = {bound for bound in own if bound >= 0}
             if own and not may_hold_a_clamp[1 - side]:
@@ -137,10 +155,17 @@ class ProbePlan:
 
     def _subgraphs_that_must_run(self) -> dict[Graph, list[Node]]:
         subgraphs: dict[Graph, list[Node]] = {}
+        skipped = dict(self.diff.skipped)
         for node in self.diff.changed:
             for graph in (node.graph, *node.subgraphs):
-                if graph.owner and self.info_of(graph).dead.isdisjoint(enclosing(graph)):
+                dead = [outer for outer in enclosing(graph) if outer in self.info_of(graph).dead]
+                if dead:
+                    skipped[dead[-1]] = None
+                elif graph.owner:
                     subgraphs.setdefault(graph, []).append(node)
+        for branch in skipped:
+            assert branch.owner is not None
+            self.assumed |= dict.fromkeys(self.info_of(branch).dead[branch], branch.owner)
         return subgraphs
 
     def setup(

@@ -35,6 +35,7 @@ class Observation:
 
     values: dict[Value, StoredValue] = field(default_factory=dict)  # without those that did not run
     ran: set[Graph] = field(default_factory=set)
+    refuted: set[Value] = field(default_factory=set)  # assumed values that contradict their facts
 
 
 class SessionCache:
@@ -66,6 +67,7 @@ class SessionCache:
             seen.ran |= {
                 graph for graph, name in names.counters.items() if results[name].load().any()
             }
+            seen.refuted |= {v for v, name in names.violations.items() if results[name].load()}
             for value, name in names.probes.items():
                 if name in results and value.graph in seen.ran:
                     seen.values[value] = results[name]

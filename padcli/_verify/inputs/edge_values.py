@@ -74,6 +74,8 @@ def _boundaries(plan: ProbePlan) -> list[int]:
             node.outputs
         ):
             continue
+        if node.output.const_value is not None:
+            continue
         side, data = plan.diff.side_of(node.graph), node.operand(0)
         numbers = [n for name in ("starts", "ends") for n in node.get(name, ())]
         for value in node.inputs:

@@ -30,7 +30,13 @@ from padcli._verify.inputs.generate import (
     special_values,
     tensor_dims,
 )
-from padcli._verify.inputs.sizes import Dimension, Sizes, candidate_sizes, sizes_from_error
+from padcli._verify.inputs.sizes import (
+    Dimension,
+    Sizes,
+    candidate_sizes,
+    other_sizes,
+    sizes_from_error,
+)
 from padcli.options import VerifyOptions
 
 T = TypeVar("T")
@@ -78,8 +84,7 @@ class InputSearch:
         counts = [
             len(special_values(self.constraints.inputs[value.name], DATA_TYPES[value.dtype])) + 1
             for value in self.required
-            if value.dtype in DATA_TYPES
-            and math.prod(s or MAX_CONTROL_SIZE + 1 for s in value.shape or ()) <= MAX_CONTROL_SIZE
+            if value.dtype in DATA_TYPES and _is_control(value) and 0 not in (value.shape or ())
         ]
         return min(max([_USUAL_RUNS, *counts]), _MAX_USUAL_RUNS)
 
@@ -105,6 +110,19 @@ class InputSearch:
         }
         runs = range(len(STYLES) if len(controls) < len(feeds) else 0)
         return [InputRequest(run_index, controls, self.sizes_of(feeds)) for run_index in runs]
+
+    def resized(self, feeds: Feeds) -> Iterator[InputRequest]:
+        """Requests with the control inputs of `feeds`, at sizes that the model may not accept."""
+        controls = {
+            value.name: feeds[value.name]
+            for value in self.required
+            if value.shape is not None and _is_control(value)
+        }
+        sizes = self.sizes_of(feeds)
+        free = {label: size for label, size in sizes.items() if label not in self.pinned}
+        elements = sum(getattr(fed, "size", 1) for fed in feeds.values())
+        for other in other_sizes(free, elements):
+            yield InputRequest(0, controls, sizes | other, is_optional=True)
 
     def find(self, request: InputRequest, attempt: Callable[[Feeds], T]) -> tuple[Feeds, T] | None:
         """The first inputs on which `attempt` raises no RejectedError."""
@@ -222,6 +240,11 @@ class InputSearch:
                 default + 1 if spec.run_index % 4 == 1 else np.flip(default), default.dtype
             ).copy()
         return np.asarray(~default) if default.dtype.kind == "b" else default
+
+
+def _is_control(value: Value) -> bool:
+    sizes = value.shape or ()
+    return None not in sizes and math.prod(filter(None, sizes)) <= MAX_CONTROL_SIZE
 
 
 def _other_values(spec: InputSpec, error: str, times_seen: int) -> list[InputSpec]:

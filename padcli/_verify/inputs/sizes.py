@@ -25,6 +25,7 @@ _LARGER = (
     (16000, 0),
 )
 _MAX_SUGGESTIONS = 6
+_LARGE_SIZE, _MAX_GROWN_ELEMENTS = 300, 1 << 20
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,22 @@ def candidate_sizes(dimensions: Sequence[Dimension], run_index: int) -> Iterator
         if start <= 64:
             yield {d.label: start for d in dimensions}
     yield {d.label: 1 for d in dimensions}
+
+
+def other_sizes(sizes: Sizes, elements: int) -> Iterator[Sizes]:
+    """Changes to sizes that work, for inputs of so many elements: doubled, large and 1.
+
+    Multiples keep any stride. Equal sizes may have to stay equal, so they also change together.
+    """
+    if sizes:
+        yield {label: 2 * size for label, size in sizes.items()}
+    equal = [tuple(label for label in sizes if sizes[label] == size) for size in sizes.values()]
+    for group in dict.fromkeys([*equal, *((label,) for label in sizes)]):
+        size = max(sizes[group[0]], 1)
+        room = (_MAX_GROWN_ELEMENTS / max(elements, 1)) ** (1 / len(group))
+        factor = max(2, int(min(_LARGE_SIZE / size + 1, room)))
+        for other in dict.fromkeys((2 * size, factor * size, 1)):
+            yield dict.fromkeys(group, other)
 
 
 def sizes_from_error(sizes: Sizes, error: str) -> list[Sizes]:

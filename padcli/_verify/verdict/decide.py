@@ -15,6 +15,7 @@ from padcli._verify.execute.schedule import stages
 from padcli._verify.execute.sessions import Feeds, LoadError
 from padcli._verify.inputs.edge_values import is_overflow_only
 from padcli._verify.inputs.files import save_inputs
+from padcli._verify.verdict.assumptions import unconfirmed
 from padcli._verify.verdict.classify import Finding, classify
 from padcli._verify.verdict.coverage import (
     Unchecked,
@@ -30,6 +31,7 @@ from padcli.errors import FileError
 from padcli.reports import VerifyReport
 
 _MAX_ROUNDS, _MAX_FAILED_REGIONS = 4, 8
+_UNCONFIRMED = "the runtime did not confirm a constant or a shape that padcli computed for it"
 _INCONCLUSIVE_REASONS = {
     "hidden": "its result differs, though no output showed that",
     "unstable": "its result differs, but rounding alone can do that here",
@@ -55,6 +57,7 @@ class Verifier:
         self.regions_agree = regions_agree
         self.tried_alone: dict[Pair, bool] = {}
         self.findings: dict[Run, Finding] = {}
+        self._unconfirmed_after: dict[tuple[Run, ...], list[Unchecked]] = {}
 
     def verdict(self) -> VerifyReport:
         try:
@@ -106,7 +109,18 @@ class Verifier:
                 found.append(unchecked_at(end, reason))
         user_set_tolerance = (self.options.rtol, self.options.atol) != (None, None)
         found = found or find_unchecked(self.plan, agreed, user_set_tolerance)
-        return [item for item in found if not (item.pair and self._agrees_alone(item.pair))]
+        found = [item for item in found if not (item.pair and self._agrees_alone(item.pair))]
+        return found or self._unconfirmed()
+
+    def _unconfirmed(self) -> list[Unchecked]:
+        """This costs a load and some runs, so it comes last, and once for the runs so far."""
+        key, assumed = tuple(self.runs.done), self.plan.assumed
+        if key not in self._unconfirmed_after:
+            self._unconfirmed_after[key] = [
+                Unchecked(assumed[value], assumed[value].label, _UNCONFIRMED, unrun=value.graph)
+                for value in unconfirmed(self.runs, assumed)
+            ]
+        return self._unconfirmed_after[key]
 
     def _agrees_alone(self, pair: Pair) -> bool:
         """Whether the region before `pair` passes by itself, on inputs that are made for it."""
@@ -119,7 +133,8 @@ class Verifier:
             self.tried_alone[pair] = bool(
                 region
                 and self.regions_agree
-                and self.regions_agree(*(h.SerializeToString() for h in region))
+                and self.regions_agree(region.a.SerializeToString(), region.b.SerializeToString())
+                and not unconfirmed(self.runs, dict.fromkeys(region.assumed))
             )
         return self.tried_alone[pair]
 
