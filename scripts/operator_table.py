@@ -7,11 +7,12 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from padcli._convert.down import lowest_opset
-from padcli._convert.kernels import LAST_OPSET_WITH_KERNEL
-from padcli._convert.table import STEPS, VERSIONS
-from padcli._convert.up import ADAPTERS
-from padcli._convert.versions import NEWEST_OPSET, SUCCESSORS
+from padcli._legalize import rules  # noqa: F401
+from padcli._legalize.down.catalog import lowest_opset
+from padcli._legalize.kernels import LAST_OPSET_WITH_KERNEL
+from padcli._legalize.table import STEPS, VERSIONS
+from padcli._legalize.up.registry import ADAPTERS
+from padcli._legalize.versions import NEWEST_OPSET, SUCCESSORS
 
 PAGE = Path(__file__).parent.parent / "docs" / "operators.md"
 

@@ -7,8 +7,6 @@ from pathlib import Path
 
 from onnx import ModelProto, ValueInfoProto
 
-from padcli._convert.downgrade import lowest_reachable
-from padcli._convert.upgrade import highest_opset
 from padcli._fold import fold_model
 from padcli._io.load import open_model
 from padcli._io.model_file import ModelFile
@@ -18,6 +16,8 @@ from padcli._ir.core import Model
 from padcli._ir.fact import describe_type
 from padcli._ir.input_shapes import apply_pins, interface_inputs
 from padcli._ir.validate import checked_model
+from padcli._legalize.downgrade import lowest_reachable
+from padcli._legalize.upgrade import highest_opset
 from padcli._pipeline.files import describe_files
 from padcli._pipeline.job import Pins
 from padcli._pipeline.transform import check_pins, count_operators

@@ -88,14 +88,14 @@ def _fold(model: Model, job: Job) -> FoldReport:
 
 
 def _upgrade(model: Model, job: Job) -> ConvertReport:
-    from padcli._convert.upgrade import upgrade_model
+    from padcli._legalize.upgrade import upgrade_model
 
     assert job.opset is not None
     return upgrade_model(model, job.opset)
 
 
 def _downgrade(model: Model, opset: int | None, ir_version: int | None) -> ConvertReport:
-    from padcli._convert.downgrade import downgrade_model
+    from padcli._legalize.downgrade import downgrade_model
 
     return downgrade_model(model, opset, ir_version=ir_version)
 

@@ -5,10 +5,10 @@ import onnx
 import pytest
 from onnx import helper
 
-from padcli._convert.downgrade import downgrade_model
-from padcli._convert.table import least_ir_version, newest_target
 from padcli._io.proto_walk import model_nodes
 from padcli._ir.from_proto import index_model
+from padcli._legalize.downgrade import downgrade_model
+from padcli._legalize.table import least_ir_version, newest_target
 from padcli.errors import RefusedError
 from tests.support import parse, run
 

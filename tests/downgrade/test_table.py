@@ -2,9 +2,9 @@
 
 from onnx import defs
 
-from padcli._convert.down import ADAPTERS, PLAIN_STEPS, lowest_opset
-from padcli._convert.down.registry import LOWEST_TARGET
-from padcli._convert.table import STEPS, newest_target, version_at
+from padcli._legalize.down.catalog import ADAPTERS, PLAIN_STEPS, lowest_opset
+from padcli._legalize.down.registry import LOWEST_TARGET
+from padcli._legalize.table import STEPS, newest_target, version_at
 
 
 def test_every_step_is_decided_once():

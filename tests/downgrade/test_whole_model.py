@@ -5,8 +5,8 @@ import onnx
 import pytest
 from onnx import helper, numpy_helper
 
-from padcli._convert.downgrade import lowest_reachable
 from padcli._ir.from_proto import index_model
+from padcli._legalize.downgrade import lowest_reachable
 from padcli.errors import UsageError
 from tests.downgrade.cases import CUBE, IMAGE, MATRIX, ints
 from tests.downgrade.harness import (

@@ -4,10 +4,10 @@ import numpy as np
 import onnx
 import pytest
 
-from padcli._convert.table import least_ir_version, newest_target
-from padcli._convert.upgrade import upgrade_model
 from padcli._io.proto_walk import model_nodes
 from padcli._ir.from_proto import index_model
+from padcli._legalize.table import least_ir_version, newest_target
+from padcli._legalize.upgrade import upgrade_model
 from padcli.errors import RefusedError
 from tests.support import parse, run
 

@@ -6,10 +6,13 @@ import onnx
 import pytest
 from onnx import defs
 
-from padcli._convert import table
-from padcli._convert.kernels import LAST_OPSET_WITH_KERNEL
-from padcli._convert.up import ADAPTERS
-from padcli._convert.versions import NEWEST_OPSET
+from padcli._legalize import (
+    rules,  # noqa: F401
+    table,
+)
+from padcli._legalize.kernels import LAST_OPSET_WITH_KERNEL
+from padcli._legalize.up.registry import ADAPTERS
+from padcli._legalize.versions import NEWEST_OPSET
 from scripts import operator_table
 from tests.support import ROOT
 from tests.upgrade.harness import model_at, refusal, with_report

@@ -5,9 +5,9 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from padcli._convert import upgrade
-from padcli._convert.table import newest_target
 from padcli._ir.from_proto import index_model
+from padcli._legalize import upgrade
+from padcli._legalize.table import newest_target
 from padcli.errors import UsageError
 from padcli.reports import NodeGroup, Unrunnable
 from tests.support import run
