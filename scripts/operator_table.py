@@ -1,4 +1,4 @@
-"""Write docs/operators.md from the table of steps and the adapters' docstrings.
+"""Write docs/operators.md from the table of steps and the rules' docstrings.
 
 python scripts/operator_table.py
 """
@@ -7,13 +7,14 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from padcli._legalize import rules  # noqa: F401
-from padcli._legalize.down.catalog import lowest_opset
-from padcli._legalize.kernels import LAST_OPSET_WITH_KERNEL
-from padcli._legalize.table import STEPS, VERSIONS
-from padcli._legalize.up.registry import ADAPTERS
-from padcli._legalize.versions import NEWEST_OPSET, SUCCESSORS
+from padcli._legalize import rules  # noqa: F401 (registers them)
+from padcli._rewrite.rule import Rule, rules_for
+from padcli._spec.causes import DTYPE, OPERATOR, Cause
+from padcli._spec.version_table import NEWEST_OPSET, SUCCESSORS
+from padcli._spec.versions import LOWEST_TARGET, STEPS, VERSIONS
+from padcli._targets.onnxruntime import last_opsets_with_kernel
 
+_NO_WAY_BELOW = {"Scan": 9}
 PAGE = Path(__file__).parent.parent / "docs" / "operators.md"
 
 _INTRODUCTION = f"""\
@@ -36,26 +37,47 @@ Every operator of the default domain, up to opset {NEWEST_OPSET}. A conversion r
 
 
 def _versions(op: str) -> str:
-    rewritten = {step.new for step in STEPS[op] if step in ADAPTERS}
+    rewritten = {step.new for step in STEPS[op] if step.needs_rule_up}
     return ", ".join(f"**{v}**" if v in rewritten else str(v) for v in VERSIONS[op])
+
+
+def _summary(rule: Rule) -> str:
+    return (rule.rewrite.__doc__ or "").strip().splitlines()[0]
 
 
 def _upgrade(op: str) -> str:
     notes = [
-        f"To {step.new}: {(ADAPTERS[step].rewrite.__doc__ or '').splitlines()[0]}"
+        f"To {step.new}: {_summary(rule)}"
         for step in STEPS[op]
-        if step in ADAPTERS
+        for rule in rules_for(op, Cause("step up", step.new))
     ]
     if op in SUCCESSORS:
         notes.append(f"It does not exist from opset {VERSIONS[op][-1]}.")
-    if op in LAST_OPSET_WITH_KERNEL:
-        notes.append(f"ONNX Runtime runs it up to opset {LAST_OPSET_WITH_KERNEL[op]}.")
+    if last := last_opsets_with_kernel().get(op):
+        notes.append(f"ONNX Runtime runs it up to opset {last}.")
+    return "<br>".join(notes)
+
+
+def lowest_opset(op: str) -> int:
+    reached = [rule.lowest_opset for rule in rules_for(op, OPERATOR)]
+    return max(LOWEST_TARGET, min(reached, default=_NO_WAY_BELOW.get(op, VERSIONS[op][0])))
+
+
+def _downgrade(op: str) -> str:
+    expansions = rules_for(op, OPERATOR)
+    notes = [
+        f"Below {step.new}: {_summary(rule)}"
+        for step in reversed(STEPS[op])
+        for rule in rules_for(op, Cause("step down", step.new))
+        if not any(rule.rewrite is expansion.rewrite for expansion in expansions)
+    ]
+    notes += [f"Below {VERSIONS[op][0]}: {_summary(rule)}" for rule in expansions]
+    notes += [f"Missing types: {_summary(rule)}" for rule in rules_for(op, DTYPE) if op in rule.ops]
     return "<br>".join(notes)
 
 
 def _row(op: str) -> str:
-    lowest, downgrade = lowest_opset(op)
-    cells = (op, _versions(op), _upgrade(op), str(lowest), downgrade)
+    cells = (op, _versions(op), _upgrade(op), str(lowest_opset(op)), _downgrade(op))
     return "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |\n"
 
 

@@ -12,7 +12,7 @@ SHARED = {"errors", "options", "reports", "_defaults", "_options", "_progress", 
 IR = {"_spec", "_io", "_ir"}
 ANALYSIS = {*IR, "ops", "_analysis"}
 REWRITE = {*ANALYSIS, "_rewrite", "_targets"}
-PASSES = {*REWRITE, "_runtimes", "_fold", "_legalize", "_convert", "_verify"}
+PASSES = {*REWRITE, "_runtimes", "_fold", "_legalize", "_verify"}
 MAY_IMPORT = {
     **{name: set() for name in SHARED},
     "_spec": set(),
@@ -24,7 +24,6 @@ MAY_IMPORT = {
     "_targets": {"_ir", "_spec"},
     "_runtimes": {"_io", "_spec"},
     "_fold": REWRITE,
-    "_convert": REWRITE,
     "_legalize": REWRITE,
     "_verify": {*ANALYSIS, "_runtimes"},
     "_pipeline": PASSES,

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from padcli._analysis.infer import declared_types
 from padcli._ir.core import Graph, Node, Value
 from padcli._ir.fact import UNKNOWN, Fact, tensor_type
+from padcli._spec.schemas import signature_at
 
 
 class DeclaredDtypes:
@@ -51,13 +52,9 @@ class DeclaredDtypes:
 
 
 def _groups_of_one_dtype(node: Node) -> Iterator[list[Value]]:
-    schema = node.schema
-    if schema is None:
-        return
+    signature = None if node.callee else signature_at(node.op, node.opset, node.domain)
     groups: dict[str, list[Value]] = {}
-    for formals, values in ((schema.inputs, node.inputs), (schema.outputs, node.outputs)):
-        for index, value in enumerate(values if formals else ()):
-            formal = formals[min(index, len(formals) - 1)]
-            if value is not None and formal.is_homogeneous:
-                groups.setdefault(formal.type_str, []).append(value)
+    for value, formal in signature.pair_up(node.inputs, node.outputs) if signature else ():
+        if formal.type_variable:
+            groups.setdefault(formal.type_variable, []).append(value)
     yield from groups.values()

@@ -21,6 +21,7 @@ from padcli._ir.fact import (
 )
 from padcli._ir.from_proto import index_function
 from padcli._ir.functions import bound_copy
+from padcli._ir.to_proto import function_proto
 from padcli._spec.dtypes import DATA_TYPES, Array
 from padcli._spec.schemas import schema_at
 from padcli._spec.traits import FIRST_SHAPE_OPERAND, POOLS
@@ -152,9 +153,9 @@ def _memoised(node: Node) -> Types:
 
 
 def _through_call(node: Node, callee: Graph, contents: dict[int, Array]) -> Types:
-    if node.has_reference or callee.is_edited or isinstance(callee.proto, GraphProto):
-        return ()  # an edited function's messages are out of date until the commit
-    body = index_function(bound_copy(callee.proto, node.attributes), node.graph.model)
+    if node.has_reference:
+        return ()
+    body = index_function(bound_copy(function_proto(callee), node.attributes), node.graph.model)
     for index, (parameter, argument) in enumerate(zip(body.inputs, node.inputs, strict=False)):
         if argument is not None:
             is_constant = index in contents

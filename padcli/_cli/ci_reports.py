@@ -11,7 +11,7 @@ from typing import TextIO
 from padcli._cli import phrases
 from padcli._cli.flags import Flags
 from padcli._cli.output import plain, versions, write
-from padcli._io.atomic import check_target, write_file, writing
+from padcli._io.atomic import check_output_path, write_file, writing
 from padcli.errors import UsageError
 from padcli.reports import ModelReport
 
@@ -27,7 +27,7 @@ def check_report_paths(flags: Flags, models: Iterable[Path]) -> None:
             raise UsageError(f"the report {path} would replace a model or another report")
         taken.add(os.path.realpath(path))
         if os.path.exists(path) and not _is_job_summary(path):
-            check_target(path)
+            check_output_path(path)
             with writing(path), path.open("rb") as existing:
                 head = existing.read(4096)
             if b"\0" in head or "\ufffd" in head[:-4].decode(errors="replace")[:-1]:

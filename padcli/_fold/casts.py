@@ -28,12 +28,16 @@ class Casts:
         equals = {**self._equals.get(source, {}), source.dtype: source}
         if _saturates_infinity(node, target):
             equals = {dtype: v for dtype, v in equals.items() if not _has_infinity(dtype)}
-        if target in equals and fold.bypass(node, equals[target]):
+        if target in equals and fold.rewriter.bypass(node, equals[target]):
             is_no_op = equals[target] is source
             fold.rewrites["No-op Cast dropped" if is_no_op else "Cast round trip dropped"] += 1
             return True
         is_widening = (source.dtype, target) == (TensorProto.INT32, TensorProto.INT64)
-        if is_widening and (wide := self.detours.widened(source, node)) and fold.bypass(node, wide):
+        if (
+            is_widening
+            and (wide := self.detours.widened(source, node))
+            and fold.rewriter.bypass(node, wide)
+        ):
             fold.rewrites["Cast of sizes through int32 dropped"] += 1
             return True
         self._equals[node.output] = {e: value for e, value in equals.items() if holds(target, e)}

@@ -29,6 +29,7 @@ from padcli._io.tensors import from_array, sparse_to_array, to_array
 from padcli._ir.constants import is_constant, stored_tensor, stored_type
 from padcli._ir.core import Node, Value
 from padcli._ir.fact import constant_fact
+from padcli._rewrite.constants import can_store
 from padcli._spec.dtypes import Array, dtype_name
 from padcli.errors import InvalidOperationError, UndefinedResultError
 
@@ -69,7 +70,7 @@ class Chains:
         if not any(value.is_used for value in outputs):
             return False
         for value in outputs:
-            if not self.fold.can_store(node, value.dtype):
+            if not can_store(node, value.dtype):
                 kind = dtype_name(value.dtype)
                 self.fold.reasons[node] = Reason(f"a function cannot store {kind} at its opset")
                 return False
@@ -109,7 +110,7 @@ class Chains:
     def store_parts_of_amounts(self) -> None:
         """Where amounts stay computed at run time, fold the parts of them that are constant."""
         seen: set[Value] = set()
-        stack = [v for n in self.fold.targets if n.is_alive for v in _settings(n)]
+        stack = [v for n in self.fold.remaining if n.is_alive for v in _settings(n)]
         while stack:
             value = stack.pop()
             node = value.producer

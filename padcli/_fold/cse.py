@@ -45,7 +45,11 @@ class RepeatedNodes:
 
     def drop(self, node: Node) -> bool:
         earlier = self.note(node)
-        if earlier is None or not earlier.is_alive or not self.fold.bypass(node, earlier.output):
+        if (
+            earlier is None
+            or not earlier.is_alive
+            or not self.fold.rewriter.bypass(node, earlier.output)
+        ):
             return False
         self.fold.rewrites[f"Repeated {FOLDED_OP_OF[earlier.op]} dropped"] += 1
         return True

@@ -6,19 +6,11 @@ import collections
 from collections.abc import Callable, Collection
 from functools import partial
 
-from onnx import FunctionProto
-
 from padcli._analysis.analysis import Analysis, forget_facts
 from padcli._analysis.constants import PROPAGATED_OPS, is_well_formed
 from padcli._defaults import DEFAULT_MAX_GROWTH, FOLDED_OPS
 from padcli._fold import pads
 from padcli._fold.casts import Casts
-from padcli._fold.cleanup import (
-    mark_contradicted_declarations,
-    remove_links,
-    separate_reused_names,
-    sweep,
-)
 from padcli._fold.constant_folding import Chains
 from padcli._fold.cse import RepeatedNodes
 from padcli._fold.dedupe_constants import merge_equal_results
@@ -28,9 +20,11 @@ from padcli._fold.inline_if import inline_decided_branches
 from padcli._fold.state import FOLDED_OP_OF, Fold
 from padcli._fold.validate import broken_rule, reject
 from padcli._ir.core import Graph, Model, Node
-from padcli._ir.from_proto import index_function
 from padcli._ir.functions import callers_first
-from padcli._ir.to_proto import commit_graph
+from padcli._ir.to_proto import commit
+from padcli._rewrite.names import remove_identities, separate_reused_names
+from padcli._rewrite.rewriter import MANY_INPUTS
+from padcli._rewrite.value_info import mark_contradicted_declarations
 from padcli.errors import UsageError
 from padcli.reports import FoldReport
 
@@ -42,9 +36,9 @@ def fold_model(
     max_growth: int = DEFAULT_MAX_GROWTH,
     dry_run: bool = False,
 ) -> FoldReport:
-    """Fold a freshly indexed model and commit it. An invalid node raises `RefusedError`.
+    """Fold a model and commit it. An invalid node raises `RefusedError`.
 
-    A `dry_run` reads no large tensor, and leaves a model that is good only for counting.
+    A `dry_run` reads no large tensor, and commits nothing: its result is good only for counting.
     """
     if unknown := [op for op in ops if op not in FOLDED_OPS]:
         raise UsageError(f"cannot fold {unknown[0]}; choose from {', '.join(FOLDED_OPS)}")
@@ -72,7 +66,6 @@ def fold_model(
         )
         if fold.rewrites.total():
             separate_reused_names(root)
-        commit_graph(root)
 
     forget_facts(model)
     if any(node.op in FOLDED_OP_OF for f in model.functions.values() for node in f.all_nodes()):
@@ -80,14 +73,10 @@ def fold_model(
         model.inference_cache.clear()  # more may be proven of a call once its function is folded
     # A caller's shapes are inferred through the messages of its callees, so those go first.
     for key in reversed(callers_first(model)):
-        function = model.functions[key]
-        fold_root(function)
-        if function.is_edited or any(
-            b.is_edited for n in function.all_nodes() for b in n.subgraphs
-        ):
-            assert isinstance(function.proto, FunctionProto)
-            model.functions[key] = index_function(function.proto, model)
+        fold_root(model.functions[key])
     fold_root(model.main)
+    if not dry_run:
+        commit(model)
     return FoldReport(dict(sorted((+rewrites).items())), grouped(left), tuple(warnings))
 
 
@@ -106,7 +95,7 @@ def _settle(fold: Fold) -> None:
     while not fold.is_settled:
         fold.is_settled = True
         _Round(fold).run()
-    remove_links(fold)
+    remove_identities(fold.rewriter)
 
 
 class _Round:
@@ -124,23 +113,23 @@ class _Round:
 
     def run(self) -> None:
         fold = self.fold
-        fold.targets.clear()
+        fold.remaining.clear()
         fold.reasons.clear()
-        fold.analysis.run_on_graph(fold.root, self.visit)
-        sweep(fold)
+        fold.rewriter.analysis.run_on_graph(fold.root, self.visit)
+        fold.remove_dead_code()
         # These depend on who else reads a value, which is known only now.
         self.chains.store_parts_of_amounts()
-        sweep(fold)
+        fold.remove_dead_code()
         absorb_pads(fold, self.chains)
-        sweep(fold)
+        fold.remove_dead_code()
         merge_equal_results(fold)
-        sweep(fold)
+        fold.remove_dead_code()
         inline_decided_branches(fold, self.choices)
-        sweep(fold)
+        fold.remove_dead_code()
 
     def visit(self, node: Node) -> None:
-        if node in self.fold.waiting:
-            self.fold.catch_up(node)
+        if len(node.inputs) > MANY_INPUTS:
+            self.fold.rewriter.flush_uses(node)
         family = FOLDED_OP_OF.get(node.op)
         if family is None:
             self.repeated.note(node)
@@ -155,18 +144,18 @@ class _Round:
         elif family not in self.fold.ops:
             self.chains.note_excluded(node)
         elif not self._dispose_of(node, family):
-            self.fold.targets.append(node)
+            self.fold.remaining.append(node)
 
     def _dispose_of(self, node: Node, family: str) -> bool:
         fold, chains = self.fold, self.chains
         if len(node.inputs) > 1 and chains.resolve_settings(node):
-            fold.analysis.run_on_node(node)
+            fold.rewriter.analysis.run_on_node(node)
         if rule := broken_rule(node):
             fold.reasons[node] = reject(fold, node, rule)
             return False
         if not node.output.is_used:
             fold.rewrites[f"Unused {family} dropped"] += 1
-            fold.remove(node)
+            fold.rewriter.erase(node)
             return True
         is_folded = node.output.const_value is not None and chains.store_known(node)
         if not is_folded:

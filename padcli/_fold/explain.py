@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from padcli._fold.input_dependence import Cause, Causes
 from padcli._fold.pads import amount_inputs
@@ -11,6 +11,7 @@ from padcli._fold.state import FOLDED_OP_OF, Fold, Reason
 from padcli._fold.validate import cast_to
 from padcli._ir.constants import is_constant
 from padcli._ir.core import Node, Value
+from padcli._ir.node_groups import Remark, group_remarks
 from padcli._spec.dtypes import dtype_name
 from padcli.reports import NodeGroup
 
@@ -25,26 +26,23 @@ def explain(fold: Fold) -> Iterator[Left]:
             yield node.op, explainer.reason(node), node.label
 
 
-def grouped(left: Iterable[Left]) -> tuple[NodeGroup, ...]:
+def grouped(left: list[Left]) -> tuple[NodeGroup, ...]:
     """The largest group first."""
-    labels: dict[tuple[str, str, str | None], list[str]] = {}
-    growth: dict[tuple[str, str, str | None], int] = {}
+    growths: dict[tuple[str, str], int] = {}  # the cap that would let all of a group fold
+    for op, reason, _ in left:
+        growths[op, reason.text] = max(growths.get((op, reason.text), 0), reason.growth)
+    remarks = []
     for op, reason, label in left:
-        key = op, reason.text, reason.hint
-        labels.setdefault(key, []).append(label)
-        if reason.growth:
-            growth[key] = max(growth.get(key, 0), reason.growth)
-    groups = []
-    for key, nodes in labels.items():
-        hint = f"raise the cap with --max-growth {growth[key]}" if key in growth else key[2]
-        groups.append(NodeGroup(key[0], key[1], tuple(nodes), hint))
-    return tuple(sorted(groups, key=lambda group: -len(group.nodes)))
+        growth = growths[op, reason.text]
+        hint = f"raise the cap with --max-growth {growth}" if growth else reason.hint
+        remarks.append(Remark(op, label, reason.text, hint))
+    return tuple(sorted(group_remarks(remarks), key=lambda group: -len(group.nodes)))
 
 
 class _Explainer:
     def __init__(self, fold: Fold) -> None:
         self.fold = fold
-        self.examined = set(fold.targets)
+        self.examined = set(fold.remaining)
 
     @functools.cached_property
     def causes(self) -> Causes:

@@ -12,8 +12,8 @@ from padcli._fold import pads
 from padcli._fold.constant_folding import Chains
 from padcli._fold.pads import ZERO, Padding
 from padcli._fold.state import Fold, Reason
-from padcli._ir import edit
 from padcli._ir.core import Node
+from padcli._rewrite.constants import can_store
 
 # MaxPool's own padding never wins, and nor does the lowest value of an integer type.
 _LOWEST: dict[int, bytes] = {TensorProto.UINT8: ZERO, TensorProto.INT8: b"\x80"}
@@ -91,11 +91,12 @@ def obstacle_to_max_pool(fold: Fold, padding: Padding, consumer: Node) -> str | 
 
 
 def add_to_window(fold: Fold, padding: Padding, consumer: Node) -> None:
-    edit.set_attribute(consumer, "pads", _totals(padding, consumer))
+    b = fold.rewriter.at(consumer)
+    b.set(pads=_totals(padding, consumer))
     if consumer.get("auto_pad") == "VALID":
-        edit.set_attribute(consumer, "auto_pad", None)
+        b.set(auto_pad=None)
     if consumer.op == "AveragePool":
-        edit.set_attribute(consumer, "count_include_pad", 1)
+        b.set(count_include_pad=1)
 
 
 class _Absorber(NamedTuple):
@@ -113,7 +114,7 @@ _ABSORBERS = {
 
 def absorb_pads(fold: Fold, chains: Chains) -> None:
     """From the last to the first, so that a run of Pads goes into a Conv one after another."""
-    for node in reversed(fold.targets):
+    for node in reversed(fold.remaining):
         if node.op == "Pad" and node.is_alive:
             _absorb(fold, chains, node)
 
@@ -129,7 +130,7 @@ def _absorb(fold: Fold, chains: Chains, node: Node) -> None:
     obstacle = next(filter(None, obstacles), None)
     measurers = [r for r in padded.consumers if _reads_only_known_shape(fold, r)]
     is_shared = padded.keeps_name or len(takers) + len(measurers) < len(padded.consumers)
-    if not obstacle and (is_shared or not edit.can_see(takers, data)):
+    if not obstacle and (is_shared or not data.is_visible_to(takers)):
         obstacle = f"its result is needed apart from the {takers[0].op} after it"
     if obstacle:
         fold.reasons.setdefault(node, Reason(obstacle))
@@ -140,13 +141,11 @@ def _absorb(fold: Fold, chains: Chains, node: Node) -> None:
         _ABSORBERS[consumer.op].add(fold, padding, consumer)
         fold.read_instead(consumer, data)
         fold.rewrites[f"Pad into {consumer.op}"] += 1
-    fold.remove(node)
+    fold.rewriter.erase(node)
 
 
 def _reads_only_known_shape(fold: Fold, consumer: Node) -> bool:
     if consumer.op not in ("Shape", "Size") or not is_well_formed(consumer):
         return False
     result = consumer.output
-    return (
-        result.const_value is not None and result.is_used and fold.can_store(consumer, result.dtype)
-    )
+    return result.const_value is not None and result.is_used and can_store(consumer, result.dtype)

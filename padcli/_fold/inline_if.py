@@ -9,9 +9,8 @@ from __future__ import annotations
 from onnx import TensorProto
 
 from padcli._fold.state import Fold
-from padcli._ir import edit
 from padcli._ir.constants import read_constant
-from padcli._ir.core import Graph, Node, Value
+from padcli._ir.core import Graph, Node
 
 _IDENTITY_TAKES_ANY_TYPE = 16
 
@@ -25,13 +24,7 @@ def inline_decided_branches(fold: Fold, choices: list[Node]) -> None:
             continue
         if node.graph not in node_names:
             node_names[node.graph] = {other.proto.name for other in node.graph.nodes()}
-        _move_values(taken, node.graph)
-        _move_nodes(taken, node, node_names[node.graph])
-        fold.remove(node)
-        for inner, outer in zip(taken.outputs, node.outputs, strict=True):
-            if outer is not None:
-                fold.links.append(edit.insert_node(node, "Identity", [inner], [outer]))
-            fold.released.append(outer or inner)
+        fold.rewriter.replace_by_subgraph(taken, node_names[node.graph])
         fold.rewrites["If with an impossible branch inlined"] += 1
         fold.is_settled = False
 
@@ -61,43 +54,11 @@ def _can_move(subgraph: Graph, owner: Node) -> bool:
         return False
     if owner.opset < _IDENTITY_TAKES_ANY_TYPE and not all(v.dtype for v in subgraph.outputs):
         return False
-    takes_initializers = not subgraph.in_function and subgraph.model.proto.ir_version >= 4
     return all(
         not value.is_annotated
         and (
             value.initializer is None
-            or (takes_initializers and isinstance(value.initializer, TensorProto))
+            or (subgraph.takes_initializers and isinstance(value.initializer, TensorProto))
         )
         for value in subgraph.values.values()
     )
-
-
-def _move_values(subgraph: Graph, graph: Graph) -> None:
-    """Under new names, since a sibling body or a later node may use the old ones."""
-    moved: list[Value] = list(subgraph.values.values())
-    subgraph.values.clear()
-    for value in moved:
-        value.name, value.graph = graph.model.new_name(value.name), graph
-        graph.values[value.name] = value
-        if isinstance(value.initializer, TensorProto):
-            edit.set_initializer(value, value.initializer)
-        for consumer in value.consumers:
-            consumer.is_rewired = consumer.graph.is_edited = True
-
-
-def _move_nodes(subgraph: Graph, owner: Node, taken_names: set[str]) -> None:
-    graph = owner.graph
-    for node in list(subgraph.nodes()):
-        node.graph, node.is_rewired = graph, True
-        for inner in node.subgraphs:
-            inner.parent = graph
-        node.previous, node.next = owner.previous, owner
-        if owner.previous:
-            owner.previous.next = node
-        else:
-            graph.first = node
-        owner.previous = node
-        if node.proto.name in taken_names:  # ONNX Runtime wants them unique within a graph
-            node.proto.ClearField("name")
-        taken_names.add(node.proto.name)
-    subgraph.first = subgraph.last = None

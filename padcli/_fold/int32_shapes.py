@@ -13,8 +13,8 @@ from padcli._analysis.constants import is_well_formed, small_constant
 from padcli._analysis.kernels.rearrange import REARRANGERS
 from padcli._fold.constant_folding import upstream
 from padcli._fold.state import Fold
-from padcli._ir import edit
 from padcli._ir.core import Node, Value
+from padcli._rewrite.constants import can_store
 
 _INT32 = np.iinfo(np.int32)
 
@@ -40,7 +40,7 @@ class Detours:
         """An int64 value with the contents of an int32 one, made without any Cast."""
         if value.graph is not consumer.graph or not self.holds_sizes(value):
             return None
-        if not self.fold.can_store(consumer, TensorProto.INT64):
+        if not can_store(consumer, TensorProto.INT64):
             return None
 
         def narrow_parts(step: Value) -> list[Value]:
@@ -60,20 +60,19 @@ class Detours:
             self._twins[value] = parts[0]
             return
         inputs = [*(self._wide_part(part, node) for part in parts), *node.inputs[len(parts) :]]
-        outputs = [v and edit.new_value(node.graph, f"{v.name}_int64") for v in node.outputs]
-        twin = edit.insert_node(node, node.op, inputs, outputs, node.attributes)
-        self.fold.analysis.run_on_node(twin)
+        b = self.fold.rewriter.at(node)
+        outputs = [value and b.new_value("int64", value.name) for value in node.outputs]
+        b.add_node(node.op, inputs, outputs, **node.attributes)
         for old, new in zip(node.outputs, outputs, strict=True):
             if old and new:
                 self._twins[old] = new
-                self.fold.released.append(new)
 
     def _wide_part(self, part: Value, consumer: Node) -> Value:
         if part in self._twins:
             return self._twins[part]
         array = small_constant(part)
         assert array is not None
-        return self.fold.new_constant(consumer, f"{part.name}_int64", array.astype(np.int64))
+        return self.fold.new_constant(consumer, part.name, "int64", array.astype(np.int64))
 
 
 def _parts(value: Value) -> list[Value]:

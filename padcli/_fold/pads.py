@@ -11,7 +11,6 @@ from padcli import ops
 from padcli._analysis.constants import is_well_formed, small_constant
 from padcli._fold.state import Fold
 from padcli._io.utf8 import encoded
-from padcli._ir import edit
 from padcli._ir.constants import stored_tensor
 from padcli._ir.core import Model, Node, Value
 from padcli._spec.dtypes import Array
@@ -87,14 +86,14 @@ def drop_needless_pad(fold: Fold, node: Node) -> bool:
     amounts, data = _given_amounts(node), node.operand(0)
     if amounts is None:
         return False
-    if not any(amounts) and fold.bypass(node, data):
+    if not any(amounts) and fold.rewriter.bypass(node, data):
         fold.rewrites["No-op Pad dropped"] += 1
         return True
     if data.producer is None or max(amounts, default=0) > 0:
         return False
     first, second = padding_of(fold, data.producer), padding_of(fold, node)
     is_undone = first and second and first.amounts == tuple(-n for n in second.amounts)
-    if is_undone and fold.bypass(node, data.producer.operand(0)):
+    if is_undone and fold.rewriter.bypass(node, data.producer.operand(0)):
         fold.rewrites["Pad and its crop dropped"] += 1
         return True
     return False
@@ -105,7 +104,7 @@ def drop_needless_center_crop_pad(fold: Fold, node: Node) -> bool:
     if data.shape is None or target is None:
         return False
     is_same = ops.center_crop_pad_shape(data.shape, target, node.get("axes")) == data.shape
-    if is_same and fold.bypass(node, data):
+    if is_same and fold.rewriter.bypass(node, data):
         fold.rewrites["No-op CenterCropPad dropped"] += 1
         return True
     return False
@@ -151,12 +150,12 @@ def add_to_pad(fold: Fold, first: Padding, consumer: Node) -> None:
     assert second is not None
     total = [one + other for one, other in zip(first.amounts, second.amounts, strict=True)]
     if consumer.opset < 11:
-        edit.set_attribute(consumer, _amounts_name(consumer), total)
+        fold.rewriter.at(consumer).set(**{_amounts_name(consumer): total})
     else:
         amounts = fold.new_constant(
-            consumer, f"{consumer.output.name}_pads", np.array(total, np.int64)
+            consumer, consumer.output.name, "pads", np.array(total, np.int64)
         )
-        fold.set_inputs(consumer, [consumer.operand(0), amounts, consumer.input(2)])
+        fold.rewriter.at(consumer).set_inputs(consumer.operand(0), amounts, consumer.input(2))
     fold.is_settled = False  # the sum may be a no-op, or fit into the next node
 
 

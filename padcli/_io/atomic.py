@@ -1,4 +1,4 @@
-"""Write beside the target and rename, so that no failure leaves half a file."""
+"""Write beside the output path and rename, so that no failure leaves half a file."""
 
 from __future__ import annotations
 
@@ -16,21 +16,21 @@ from padcli.errors import FileError
 
 
 @contextlib.contextmanager
-def writing(target: Path) -> Iterator[None]:
+def writing(output_path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
         reason = error.strerror or str(error)
-        raise FileError(f"cannot write {target}: {reason}; nothing was changed") from None
+        raise FileError(f"cannot write {output_path}: {reason}; nothing was changed") from None
 
 
 @contextlib.contextmanager
-def staging_folder(target: Path) -> Iterator[Path]:
-    """A folder beside `target` that goes away afterwards. Its files get the usual permissions."""
-    folder = target.parent / f".padcli-{secrets.token_hex(6)}.tmp"
+def staging_folder(output_path: Path) -> Iterator[Path]:
+    """A folder beside the output that goes away afterwards. Its files get the usual modes."""
+    folder = output_path.parent / f".padcli-{secrets.token_hex(6)}.tmp"
     try:
-        with writing(target):
-            check_target(target)
+        with writing(output_path):
+            check_output_path(output_path)
             folder.mkdir()
         yield folder
     finally:
@@ -40,13 +40,15 @@ def staging_folder(target: Path) -> Iterator[Path]:
             shutil.rmtree(folder, ignore_errors=True)
 
 
-def check_target(target: Path) -> None:
-    with writing(target):
-        if not target.parent.is_dir():
-            raise FileError(f"cannot write {target}: the folder {target.parent} does not exist")
-        if target.exists() and not target.is_file():
-            what = "a folder" if target.is_dir() else "not a regular file"
-            raise FileError(f"cannot write {target}: it is {what}; name a file")
+def check_output_path(output_path: Path) -> None:
+    with writing(output_path):
+        if not output_path.parent.is_dir():
+            raise FileError(
+                f"cannot write {output_path}: the folder {output_path.parent} does not exist"
+            )
+        if output_path.exists() and not output_path.is_file():
+            what = "a folder" if output_path.is_dir() else "not a regular file"
+            raise FileError(f"cannot write {output_path}: it is {what}; name a file")
 
 
 def flush_to_disk(path: Path) -> None:
@@ -54,20 +56,20 @@ def flush_to_disk(path: Path) -> None:
         os.fsync(stream.fileno())
 
 
-def move_into_place(staged: Path, target: Path) -> None:
+def move_into_place(staged: Path, output_path: Path) -> None:
     # A power cut may persist a rename before the data. That only loses something if there was a
     # file before, and flushing costs seconds per GB.
-    if target.exists():
+    if output_path.exists():
         flush_to_disk(staged)
-        if not target.is_symlink():
-            shutil.copymode(target, staged)
-    os.replace(staged, target)
+        if not output_path.is_symlink():
+            shutil.copymode(output_path, staged)
+    os.replace(staged, output_path)
 
 
-def write_file(target: Path, content: bytes) -> None:
-    with staging_folder(target) as folder, writing(target):
+def write_file(output_path: Path, content: bytes) -> None:
+    with staging_folder(output_path) as folder, writing(output_path):
         (folder / "file").write_bytes(content)
-        move_into_place(folder / "file", target)
+        move_into_place(folder / "file", output_path)
 
 
 @contextlib.contextmanager

@@ -1,4 +1,4 @@
-"""Stage a model beside its target, then commit it without ever breaking a model that exists."""
+"""Stage a model beside its output path, then commit it without breaking a model that exists."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ class Staged:
     """A whole model in a temporary folder, which can be verified at `path`."""
 
     model: ModelFile
-    target: Path
+    output_path: Path
     external: bool | None
     path: Path
     data_path: Path | None
@@ -41,21 +41,26 @@ class Staged:
 
 @contextlib.contextmanager
 def staged(
-    model: ModelFile, target: Path, external: bool | None = None, progress: Progress = no_progress
+    model: ModelFile,
+    output_path: Path,
+    external: bool | None = None,
+    progress: Progress = no_progress,
 ) -> Iterator[Staged]:
-    if any(same_file(target, path) for path in model.data_files):
-        raise UsageError(f"{target} holds the weights of {model.label}; name another output")
-    data_name = f"{target.name}.data"
-    layout = lay_out(model, data_name, external, text_form_of(target))
-    with staging_folder(target) as folder:
+    if any(same_file(output_path, path) for path in model.data_files):
+        raise UsageError(f"{output_path} holds the weights of {model.label}; name another output")
+    data_name = f"{output_path.name}.data"
+    layout = lay_out(model, data_name, external, text_form_of(output_path))
+    with staging_folder(output_path) as folder:
         advance = _counting(progress, layout)
-        with writing(target):
+        with writing(output_path):
             if layout.data:
                 _write(folder / data_name, layout.data, model, advance)
-            _write(folder / target.name, layout.model, model, advance)
+            _write(folder / output_path.name, layout.model, model, advance)
         model.weights.check_unchanged()
         data_path = folder / data_name if layout.data else None
-        yield Staged(model, target, external, folder / target.name, data_path, layout.size)
+        yield Staged(
+            model, output_path, external, folder / output_path.name, data_path, layout.size
+        )
 
 
 def _counting(progress: Progress, layout: Layout) -> Advance:
@@ -83,11 +88,13 @@ def same_file(one: Path, other: Path) -> bool:
 
 def commit_staged(staged: Staged, other_inputs: Iterable[Path] = ()) -> list[Path]:
     """Give the staged files their real names, the model last. Returns them, the model first."""
-    target, model = staged.target, staged.model
-    with writing(target), folder_lock(target.parent):
+    output_path, model = staged.output_path, staged.model
+    with writing(output_path), folder_lock(output_path.parent):
         model.weights.check_unchanged()
-        replaced_data = [path for path in _own_data_files(target) if _refers_to(target, path)]
-        data = _data_destination(staged.data_path, target) if staged.data_path else None
+        replaced_data = [
+            path for path in _own_data_files(output_path) if _refers_to(output_path, path)
+        ]
+        data = _data_destination(staged.data_path, output_path) if staged.data_path else None
         if data and staged.data_path and data.name != staged.data_path.name:
             layout = lay_out(model, data.name, staged.external, None)
             _write(staged.path, layout.model, model, lambda count: None)
@@ -98,38 +105,38 @@ def commit_staged(staged: Staged, other_inputs: Iterable[Path] = ()) -> list[Pat
             if path != data and not _is_needed(path, model, other_inputs):
                 with contextlib.suppress(OSError):
                     path.unlink()
-    return [target, data] if data else [target]
+    return [output_path, data] if data else [output_path]
 
 
 def _rename_all(staged: Staged, data: Path | None) -> None:
     is_new = data is not None and not data.exists()
     try:
         if data and staged.data_path and is_new:
-            if staged.target.exists():
+            if staged.output_path.exists():
                 flush_to_disk(staged.data_path)
             os.replace(staged.data_path, data)
-        move_into_place(staged.path, staged.target)
+        move_into_place(staged.path, staged.output_path)
     finally:
         if data and is_new and staged.path.exists():  # the model did not get there
             data.unlink(missing_ok=True)
 
 
-def _own_data_files(target: Path) -> list[Path]:
-    """The files beside `target` with a name that padcli gives to its data."""
-    pattern = re.compile(re.escape(target.name) + r"(\.[0-9a-f]{16})?\.data")
-    named = [path for path in target.parent.iterdir() if pattern.fullmatch(path.name)]
+def _own_data_files(output_path: Path) -> list[Path]:
+    """The files beside `output_path` with a name that padcli gives to its data."""
+    pattern = re.compile(re.escape(output_path.name) + r"(\.[0-9a-f]{16})?\.data")
+    named = [path for path in output_path.parent.iterdir() if pattern.fullmatch(path.name)]
     return sorted(path for path in named if path.is_file() and not path.is_symlink())
 
 
-def _data_destination(staged_data: Path, target: Path) -> Path:
+def _data_destination(staged_data: Path, output_path: Path) -> Path:
     """A file that holds these bytes already, or a free name: an existing file is never changed."""
-    for existing in _own_data_files(target):
+    for existing in _own_data_files(output_path):
         if filecmp.cmp(existing, staged_data, shallow=False):
             return existing
-    plain = target.with_name(staged_data.name)
+    plain = output_path.with_name(staged_data.name)
     if not os.path.lexists(plain):
         return plain
-    hashed = target.with_name(f"{target.name}.{sha256_of(staged_data)[:16]}.data")
+    hashed = output_path.with_name(f"{output_path.name}.{sha256_of(staged_data)[:16]}.data")
     if os.path.lexists(hashed):
         raise UsageError(f"{hashed} is in the way and holds other data; remove it")
     return hashed

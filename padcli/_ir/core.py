@@ -1,12 +1,12 @@
-"""An index over ONNX's own messages: graphs, nodes and values.
+"""Model, Graph, Node and Value: an index over ONNX's own messages.
 
-`index.index_model` builds it, `edit` changes it, and `commit.commit` writes it back. Until then
-the `input` and `output` fields of the messages are out of date: read the index.
+`from_proto` builds it, `edit` changes it, and `to_proto` writes it back. Until then the messages
+are out of date: read the index.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from onnx import (
@@ -25,6 +25,7 @@ from padcli._io.weights import Weights
 from padcli._ir.attributes import attribute_value
 from padcli._ir.dim import Shape
 from padcli._ir.fact import UNKNOWN, Fact
+from padcli._ir.journal import Journal
 from padcli._spec.dtypes import Array
 from padcli._spec.schemas import schema_at
 
@@ -41,7 +42,6 @@ class Value:
         "initializer",
         "is_annotated",
         "is_input",
-        "is_stale",
         "name",
         "output_count",
         "producer",
@@ -56,8 +56,17 @@ class Value:
         self.consumers: dict[Node, None] = {}  # an ordered set, with nodes of nested subgraphs too
         self.output_count = 0
         self.is_annotated = False  # a quantization annotation names it
-        self.is_stale = False  # its declared type is no longer right, and goes on commit
         self.fact: Fact = UNKNOWN  # filled in by the analysis
+
+    @property
+    def is_defined(self) -> bool:
+        """False once an edit has taken its producer or its initializer away."""
+        return self.producer is not None or self.initializer is not None or self.is_input
+
+    @property
+    def is_stale(self) -> bool:
+        """Whether its declared shape is no longer right."""
+        return self in self.graph.model.stale_values
 
     @property
     def is_output(self) -> bool:
@@ -89,18 +98,28 @@ class Value:
     def rank(self) -> int | None:
         return None if self.fact.shape is None else len(self.fact.shape)
 
+    def size_of(self, axis: int) -> int | None:
+        shape = self.fact.shape
+        return shape[axis] if shape and -len(shape) <= axis < len(shape) else None
+
+    def is_visible_to(self, nodes: Iterable[Node]) -> bool:
+        """Whether its name means this value to each node: a subgraph may hide it."""
+        return all(n.graph is self.graph or n.graph.lookup(self.name) is self for n in nodes)
+
     def __repr__(self) -> str:
         return f"Value({self.name!r})"
 
 
 class Node:
+    """One operator or function call, in a doubly linked list in running order."""
+
     __slots__ = (
         "attributes",
         "domain",
         "graph",
         "inputs",
         "is_alive",
-        "is_rewired",
+        "is_edited",
         "next",
         "op",
         "opset",
@@ -123,7 +142,7 @@ class Node:
         self.outputs: list[Value | None] = []
         self.subgraphs: tuple[Graph, ...] = ()
         self.is_alive = True
-        self.is_rewired = False
+        self.is_edited = False
         self.previous: Node | None = None
         self.next: Node | None = None
 
@@ -161,7 +180,7 @@ class Node:
         return self.inputs[index] if index < len(self.inputs) else None
 
     def operand(self, index: int) -> Value:
-        """An input that the operator requires. `checks` has seen to it that it is there."""
+        """An input that the operator requires. `validate` has seen to it that it is there."""
         value = self.inputs[index]
         assert value is not None
         return value
@@ -183,7 +202,7 @@ class Node:
 
 
 class Graph:
-    """The main graph, a body of a node, or a local function."""
+    """The main graph, a subgraph of a node, or a local function."""
 
     def __init__(
         self,
@@ -195,7 +214,7 @@ class Graph:
     ) -> None:
         self.proto = proto
         self.model = model
-        self.opsets = opsets  # as imported when indexed, with "" for "ai.onnx"
+        self.opsets = opsets  # by domain, with "" for "ai.onnx"
         self.owner = owner
         self.attribute = attribute  # of the owner, such as "then_branch"
         self.parent: Graph | None = owner.graph if owner else None
@@ -214,6 +233,11 @@ class Graph:
     @property
     def in_function(self) -> bool:
         return isinstance(self.root.proto, FunctionProto)
+
+    @property
+    def takes_initializers(self) -> bool:
+        """In IR 3, those of a subgraph would have to be its inputs too."""
+        return not self.in_function and (self.owner is None or self.model.proto.ir_version >= 4)
 
     @property
     def path(self) -> str:
@@ -238,7 +262,7 @@ class Graph:
             node = node.next
 
     def all_nodes(self) -> Iterator[Node]:
-        """As `nodes`, with the nodes of each body after their owner."""
+        """As `nodes`, with the nodes of each subgraph after their owner."""
         for node in self.nodes():
             yield node
             for subgraph in node.subgraphs:
@@ -246,7 +270,7 @@ class Graph:
 
 
 class Model:
-    """The whole model."""
+    """The main graph and the local functions, with all that belongs to the model as a whole."""
 
     main: Graph
 
@@ -256,7 +280,15 @@ class Model:
         self.functions: dict[FunctionId, Graph] = {}
         self.names: set[str] = set()  # every value name anywhere in the model
         self.name_counts: dict[str, int] = {}
+        self.journal = Journal()
+        self.stale_values: dict[Value, None] = {}
         self.inference_cache: dict[object, tuple[Fact, ...]] = {}
+
+    @property
+    def default_opset(self) -> int | None:
+        """The model's import of the default domain; failing that, the lowest of its functions'."""
+        imported = [root.opsets[""] for root in self.roots if "" in root.opsets]
+        return self.main.opsets.get("", min(imported, default=None))
 
     @property
     def roots(self) -> list[Graph]:
@@ -275,7 +307,8 @@ class Model:
         """A value name that nothing in the model has."""
         name = stem
         while name in self.names or not name:
-            self.name_counts[stem] = count = self.name_counts.get(stem, 0) + 1
-            name = f"{stem}_{count}"
+            self.journal.put(self.name_counts, stem, self.name_counts.get(stem, 0) + 1)
+            name = f"{stem}_{self.name_counts[stem]}"
         self.names.add(name)
+        self.journal.record(self.names.discard, name)
         return name

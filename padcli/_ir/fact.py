@@ -109,4 +109,19 @@ def describe_type(proto: TypeProto) -> str:
     return kind.removesuffix("_type") if kind else "unknown"
 
 
+def type_string(fact: Fact) -> str:
+    """As schemas write it, such as `seq(tensor(float))`."""
+    return f"tensor({dtype_name(fact.dtype)})" if fact.dtype else _type_string(fact.proto)
+
+
+def _type_string(proto: TypeProto) -> str:
+    kind = proto.WhichOneof("value")
+    if kind in ("tensor_type", "sparse_tensor_type"):
+        return f"{kind.removesuffix('_type')}({dtype_name(getattr(proto, kind).elem_type)})"
+    if kind in ("sequence_type", "optional_type"):
+        holder = "seq" if kind == "sequence_type" else "optional"
+        return f"{holder}({_type_string(getattr(proto, kind).elem_type)})"
+    return kind or "unknown"
+
+
 UNKNOWN = _from_key(b"")

@@ -41,6 +41,16 @@ def index_function(function: FunctionProto, model: Model) -> Graph:
     return graph
 
 
+def read_imports(model: Model) -> None:
+    """Put every graph and node in the opsets that the messages now import."""
+    imported = imported_opsets(model.proto.opset_import)
+    for graph in model.all_graphs():
+        own = graph.root.proto.opset_import if isinstance(graph.root.proto, FunctionProto) else ()
+        graph.opsets = imported | imported_opsets(own)
+        for node in graph.nodes():
+            node.opset = graph.opsets.get(node.domain, 0)
+
+
 def function_id(function: FunctionProto) -> FunctionId:
     domain = "" if is_default_domain(function.domain) else text(function.domain)
     return domain, text(function.name), text(function.overload)
@@ -91,7 +101,7 @@ def _fill(graph: Graph) -> None:
             index_subgraphs(node)
             in_order = in_order and (not node.subgraphs or placed.issuperset(_producers(node)))
         placed.add(node)
-    link(graph, nodes if in_order else _sorted(nodes))
+    _link(graph, nodes if in_order else _sorted(nodes))
     graph.is_edited = not in_order
 
     for output in graph.proto.output:
@@ -106,7 +116,7 @@ def _fill(graph: Graph) -> None:
                 annotated.is_annotated = True
 
 
-def link(graph: Graph, nodes: list[Node]) -> None:
+def _link(graph: Graph, nodes: list[Node]) -> None:
     previous = None
     for node in nodes:
         node.previous, node.next = previous, None

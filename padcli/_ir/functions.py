@@ -34,7 +34,7 @@ def calls_in(root: Graph) -> Iterator[Node]:
 
 
 def callers_first(model: Model) -> list[FunctionId]:
-    """Every function, each after all that call it. `checks` has refused recursion."""
+    """Every function, each after all that call it. `validate` has refused recursion."""
     callees = {
         key: [call.function_id for call in calls_in(graph)]
         for key, graph in model.functions.items()

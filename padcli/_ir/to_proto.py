@@ -1,11 +1,15 @@
-"""Write the edited index back into the model's messages."""
+"""Write the index back into the model's messages.
+
+Protobuf copies a message into a list, so the index then holds messages that are no longer in the
+model. It stays the truth all the same: what was once edited is written again at each commit.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 from typing import Any
 
-from onnx import GraphProto, SparseTensorProto, TensorProto, ValueInfoProto
+from onnx import FunctionProto, GraphProto, SparseTensorProto, TensorProto, ValueInfoProto
 
 from padcli._io.utf8 import set_text, text
 from padcli._ir.core import Graph, Model, Node, Value
@@ -13,9 +17,18 @@ from padcli._ir.fact import tensor_type
 
 
 def commit(model: Model) -> None:
-    """Rebuild each changed list once. The index is spent afterwards: build another."""
     for root in model.roots:
         commit_graph(root)
+    model.stale_values.clear()
+    if model.functions or model.proto.functions:
+        _replace(model.proto.functions, (function.proto for function in model.functions.values()))
+
+
+def function_proto(function: Graph) -> FunctionProto:
+    """The function's message, up to date."""
+    commit_graph(function)
+    assert isinstance(function.proto, FunctionProto)
+    return function.proto
 
 
 def commit_graph(graph: Graph) -> None:
@@ -23,13 +36,16 @@ def commit_graph(graph: Graph) -> None:
     for node in nodes:
         for subgraph in node.subgraphs:  # first, since rebuilding a list copies the messages in it
             commit_graph(subgraph)
-        if node.is_rewired:
-            _write_names(node)
+        if node.is_edited:
+            _write_node(node)
     if graph.is_edited:
         _replace(graph.proto.node, [node.proto for node in nodes])
         if isinstance(graph.proto, GraphProto):
             _write_initializers(graph, graph.proto)
     _drop_outdated_declarations(graph)
+    if graph.is_edited:
+        defined = {name: value for name, value in graph.values.items() if value.is_defined}
+        graph.model.journal.set(graph, "values", defined)
 
 
 def _replace(field: Any, messages: Iterable[Any]) -> None:
@@ -38,21 +54,20 @@ def _replace(field: Any, messages: Iterable[Any]) -> None:
     field.extend(kept)
 
 
-def _write_names(node: Node) -> None:
+def _write_node(node: Node) -> None:
+    proto = node.proto
     for field, values in (("input", node.inputs), ("output", node.outputs)):
         for value in values:
-            assert value is None or _is_defined(value), f"{node} uses {value}, which is gone"
+            assert value is None or value.is_defined, f"{node} uses {value}, which is gone"
         names = [value.name if value else "" for value in values]
         try:
-            getattr(node.proto, field)[:] = names
+            getattr(proto, field)[:] = names
         except ValueError:  # not UTF-8
-            set_text(node.proto, field, names)
-
-
-def _is_defined(value: Value | None) -> bool:
-    if value is None:
-        return False
-    return value.producer is not None or value.initializer is not None or value.is_input
+            set_text(proto, field, names)
+    if proto.op_type != node.op:
+        set_text(proto, "op_type", [node.op])
+    if node.attributes or proto.attribute:
+        _replace(proto.attribute, node.attributes.values())
 
 
 def _write_initializers(graph: Graph, proto: GraphProto) -> None:
@@ -60,35 +75,41 @@ def _write_initializers(graph: Graph, proto: GraphProto) -> None:
     old_order = [text(tensor.name) for tensor in proto.initializer]
     held = {name: held[name] for name in old_order if name in held} | held
     dense = {name: tensor for name, tensor in held.items() if isinstance(tensor, TensorProto)}
-    _replace(proto.initializer, dense.values())
-    _replace(
-        proto.sparse_initializer, (t for t in held.values() if isinstance(t, SparseTensorProto))
-    )
-    if graph.is_main and graph.model.proto.ir_version < 4:
-        _list_initializers_as_inputs(graph, proto, dense, set(old_order))
-
-
-def _list_initializers_as_inputs(
-    graph: Graph, proto: GraphProto, dense: dict[str, TensorProto], old_names: set[str]
-) -> None:
-    _replace(proto.input, (i for i in proto.input if _is_defined(graph.values[text(i.name)])))
     for name, tensor in dense.items():
-        if name not in old_names:
-            entry = proto.input.add(type=tensor_type(tensor.data_type, tuple(tensor.dims)).proto)
-            set_text(entry, "name", [name])
+        if tensor.name != name:
+            set_text(tensor, "name", [name])
+    _replace(proto.initializer, dense.values())
+    sparse = [tensor for tensor in held.values() if isinstance(tensor, SparseTensorProto)]
+    _replace(proto.sparse_initializer, sparse)
+    if graph.is_main and graph.model.proto.ir_version < 4:
+        _replace(proto.input, (i for i in proto.input if graph.values[text(i.name)].is_defined))
+        list_weights_as_inputs(proto)
+
+
+def list_weights_as_inputs(graph: GraphProto) -> None:
+    """As IR version 3 requires. They are constant there all the same."""
+    listed = {entry.name for entry in graph.input}
+    for tensor in graph.initializer:
+        if tensor.name not in listed:
+            entry = graph.input.add(type=tensor_type(tensor.data_type, tuple(tensor.dims)).proto)
+            set_text(entry, "name", [text(tensor.name)])
 
 
 def _drop_outdated_declarations(graph: Graph) -> None:
-    def still_right(info: ValueInfoProto) -> bool:
-        value = graph.lookup(text(info.name))
-        return value is None or (_is_defined(value) and not value.is_stale)
+    journal, declared = graph.model.journal, graph.proto.value_info
 
-    kept = [info for info in graph.proto.value_info if still_right(info)]
-    if len(kept) < len(graph.proto.value_info):
-        _replace(graph.proto.value_info, kept)
+    def is_still_right(info: ValueInfoProto) -> bool:
+        value = graph.lookup(text(info.name))
+        return value is None or (value.is_defined and not value.is_stale)
+
+    kept = [info for info in declared if is_still_right(info)]
+    if len(kept) < len(declared):
+        journal.record(_replace, declared, declared[:])
+        _replace(declared, kept)
     if isinstance(graph.proto, GraphProto):
         for info, value in zip(graph.proto.output, graph.outputs, strict=True):
             if value.is_stale:
+                journal.save(info)
                 _clear_sizes_not_proven(info, value)
 
 

@@ -1,1 +1,1 @@
-"""Conversion between opsets: the closed table of steps, and the adapters that take them."""
+"""Conversion to a target: one driver, and the rules that it applies."""

@@ -1,4 +1,4 @@
-"""Small questions about a node's inputs and outputs that several families ask."""
+"""What a rule must know of a value, and the refusal when that is not proven."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ import numpy as np
 from padcli._ir.constants import read_constant
 from padcli._ir.core import Node, Value
 from padcli._ir.dim import Symbol
-from padcli._legalize.builder import Builder
-from padcli._legalize.refusals import CannotConvertError
+from padcli._rewrite.rewriter import Rewriter
+from padcli._rewrite.rule import CannotConvertError
 from padcli._spec.dtypes import DATA_TYPES, Array, dtype_name
 
 MAX_ELEMENTS = 1 << 16
@@ -26,14 +26,14 @@ def is_empty(value: Value | None) -> bool:
     return value is None or 0 in (value.shape or ())
 
 
-def holds_integers(b: Builder, data: Value) -> bool:
+def holds_integers(b: Rewriter, data: Value) -> bool:
     """For a step that removes integer types. An unknown type is taken for a floating one."""
     if not data.dtype:
         b.warn(f"its element type is unknown, so it is kept; integers are invalid from {b.opset}")
     return _kind(data) in ("int", "uint")
 
 
-def float_attribute_as_input(b: Builder, number: float, data: Value) -> Value:
+def float_attribute_as_input(b: Rewriter, number: float, data: Value) -> Value:
     """The scalar that replaces an attribute of an operator that took floating types only."""
     if data.dtype and _kind(data) != "float":
         raise CannotConvertError(f"its old version does not take {dtype_name(data.dtype)} data")
@@ -113,13 +113,8 @@ def kind_of(value: Value) -> str:
     return DATA_TYPES[require_dtype(value)].kind
 
 
-def size_of(value: Value, axis: int) -> int | None:
-    shape = value.shape
-    return shape[axis] if shape and -len(shape) <= axis < len(shape) else None
-
-
 def require_size(value: Value, axis: int, why: str) -> int:
-    size = size_of(value, axis)
+    size = value.size_of(axis)
     if size is None:
         raise CannotConvertError(f"{why}, and the size of the axis is unknown", PIN_HINT)
     return size
@@ -147,7 +142,7 @@ def known_elements(vector: Value) -> list[int | Symbol] | None:
 def is_size_of(element: int | Symbol, data: Value, axis: int) -> bool:
     """Whether one of `entries_of` equals the size of that axis on every run."""
     if isinstance(element, int):
-        return element == size_of(data, axis)
+        return element == data.size_of(axis)
     if not element.is_size:
         return False
     origin, origin_axis = element.origins[0]
@@ -185,3 +180,9 @@ def as_float_attribute(array: Array | None) -> float | None:
     with np.errstate(over="ignore"):
         stored = float(np.float32(number))
     return stored if stored == number or number != number else None
+
+
+def require_opset(b: Rewriter, lowest: int, reason: str) -> None:
+    """For an upgrade that is made of later operators."""
+    if b.target_opset < lowest:
+        raise CannotConvertError(reason, f"use --opset {lowest} or higher")

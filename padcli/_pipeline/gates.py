@@ -8,15 +8,11 @@ from collections.abc import Collection, Iterable, Iterator
 from onnx import defs
 
 from padcli._io.model_file import ModelFile
-from padcli._ir.core import Node
-from padcli._ir.from_proto import index_model
+from padcli._ir.core import Model, Node
+from padcli._ir.node_groups import Remark, group_remarks
 from padcli._pipeline.transform import qualified_op
 from padcli.options import Gates
 from padcli.reports import NodeGroup
-
-
-def gate_failures(file: ModelFile, gates: Gates, size: int) -> tuple[NodeGroup, ...]:
-    return (*_node_failures(file, gates), *_file_failures(file, gates, size))
 
 
 def gate_warnings(gates: Gates, present: Collection[str]) -> Iterator[str]:
@@ -34,12 +30,11 @@ def gate_warnings(gates: Gates, present: Collection[str]) -> Iterator[str]:
             yield f"--forbid-op: ONNX has no operator {op}; did you mean {nearest}?"
 
 
-def _node_failures(file: ModelFile, gates: Gates) -> Iterator[NodeGroup]:
+def node_failures(model: Model, gates: Gates) -> Iterator[NodeGroup]:
     if not (gates.forbid_ops or gates.require_constant_pads):
         return
     from padcli._fold import computed_pads
 
-    model = index_model(file.proto, file.weights)
     forbidden = {op.lower().removeprefix("ai.onnx.").replace("::", ".") for op in gates.forbid_ops}
     offenders = (
         node
@@ -57,13 +52,11 @@ def _node_failures(file: ModelFile, gates: Gates) -> Iterator[NodeGroup]:
 
 
 def _grouped(nodes: Iterable[Node], reason: str, hint: str | None = None) -> Iterator[NodeGroup]:
-    labels: dict[str, list[str]] = {}
-    for node in nodes:
-        labels.setdefault(qualified_op(node.domain, node.op), []).append(node.label)
-    return (NodeGroup(op, reason, tuple(names), hint) for op, names in labels.items())
+    remarks = (Remark(qualified_op(n.domain, n.op), n.label, reason, hint) for n in nodes)
+    yield from group_remarks(remarks)
 
 
-def _file_failures(file: ModelFile, gates: Gates, size: int) -> Iterator[NodeGroup]:
+def file_failures(file: ModelFile, gates: Gates, size: int) -> Iterator[NodeGroup]:
     ir_version, most = file.proto.ir_version, gates.max_ir_version
     if most is not None and ir_version > most:
         reason = f"IR version {ir_version} is above --max-ir-version {most}"

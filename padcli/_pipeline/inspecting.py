@@ -16,26 +16,26 @@ from padcli._ir.core import Model
 from padcli._ir.fact import describe_type
 from padcli._ir.input_shapes import apply_pins, interface_inputs
 from padcli._ir.validate import checked_model
-from padcli._legalize.downgrade import lowest_reachable
-from padcli._legalize.upgrade import highest_opset
+from padcli._legalize.nearest_opset import highest_opset, lowest_opset
 from padcli._pipeline.files import describe_files
 from padcli._pipeline.job import Pins
 from padcli._pipeline.transform import check_pins, count_operators
-from padcli.errors import RefusedError, UsageError
-from padcli.reports import FoldReport, InspectReport, NodeGroup, OpsetLimit
+from padcli.errors import RefusedError
+from padcli.reports import FoldReport, InspectReport, OpsetLimit
 
 
 def inspect_model(source: Path | ModelProto, pins: Pins, hashes: bool = False) -> InspectReport:
     with open_model(source) as file:
         warnings = list(check_pins(file, pins))
         apply_pins(file.proto, pins.dims, pins.shapes)
-        proto, opsets = file.proto, checked_model(file).main.opsets
+        model, proto = checked_model(file), file.proto
+        opsets = model.main.opsets
         weight_bytes = _weight_bytes(file)  # before a trial adds to the weights
-        fold, after_fold = _trial_fold(file, warnings)
+        fold, after_fold = _trial_fold(model, warnings)
         lowest = highest = None
         if "" in opsets:
-            lowest = _limit(file, lowest_reachable, warnings)
-            highest = _limit(file, highest_opset, warnings)
+            lowest = _limit(model, lowest_opset, warnings)
+            highest = _limit(model, highest_opset, warnings)
         return InspectReport(
             input=file.label,
             ir_version=proto.ir_version,
@@ -43,7 +43,7 @@ def inspect_model(source: Path | ModelProto, pins: Pins, hashes: bool = False) -
             producer=f"{text(proto.producer_name)} {text(proto.producer_version)}".strip(),
             inputs=_described(interface_inputs(proto)),
             outputs=_described(proto.graph.output),
-            operators=count_operators(proto),
+            operators=count_operators(model),
             functions=len(proto.functions),
             weight_bytes=weight_bytes,
             fold=fold,
@@ -65,23 +65,20 @@ def _weight_bytes(file: ModelFile) -> int:
     return sum(map(len, blobs)) + sum(len(t.raw_data) or t.ByteSize() for t in inline)
 
 
-def _trial_fold(file: ModelFile, warnings: list[str]) -> tuple[FoldReport | None, dict[str, int]]:
-    scratch = file.copy()
+def _trial_fold(model: Model, warnings: list[str]) -> tuple[FoldReport | None, dict[str, int]]:
     try:
-        report = fold_model(checked_model(scratch), dry_run=True)
+        with model.journal.trial():
+            return fold_model(model, dry_run=True), count_operators(model)
     except RefusedError as error:
         warnings.append(f"a fold would be refused: {error}")
         return None, {}
-    return report, count_operators(scratch.proto)
 
 
 def _limit(
-    file: ModelFile,
-    search: Callable[[Model], tuple[int, tuple[NodeGroup, ...]]],
-    warnings: list[str],
+    model: Model, search: Callable[[Model], OpsetLimit], warnings: list[str]
 ) -> OpsetLimit | None:
     try:
-        return OpsetLimit(*search(checked_model(file.copy())))
-    except (RefusedError, UsageError) as error:
+        return search(model)
+    except RefusedError as error:
         warnings.append(f"it cannot be converted: {error}")
         return None

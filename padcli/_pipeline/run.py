@@ -7,7 +7,7 @@ from pathlib import Path
 
 from onnx import ModelProto
 
-from padcli._io.atomic import check_target
+from padcli._io.atomic import check_output_path
 from padcli._io.data_layout import lay_out
 from padcli._io.load import open_model
 from padcli._io.model_file import ModelFile
@@ -15,7 +15,7 @@ from padcli._io.restore_weights import materialised
 from padcli._io.save import commit_staged, same_file, staged
 from padcli._ir.validate import new_checker_error
 from padcli._pipeline.files import describe_files
-from padcli._pipeline.gates import gate_failures, gate_warnings
+from padcli._pipeline.gates import file_failures, gate_warnings, node_failures
 from padcli._pipeline.job import Job
 from padcli._pipeline.transform import count_operators, transform
 from padcli._progress import Progress, no_progress
@@ -24,76 +24,77 @@ from padcli.reports import ModelReport, Unrunnable
 
 
 def run_job(
-    source: Path | ModelProto, target: Path | None, job: Job, progress: Progress = no_progress
+    source: Path | ModelProto, output_path: Path | None, job: Job, progress: Progress = no_progress
 ) -> ModelReport:
-    """Without a target, the result comes back in the report. Bad input and refusals raise."""
-    with open_model(source) as model:
-        if target and not job.check:
-            check_target(target)
-        report = _transformed(model, job)
-        if job.check or not target or _is_no_op(model, target, report):
-            return _without_writing(model, target, job, report, progress)
-        return _written(model, target, job, report, progress)
+    """Without an output path, the result comes back in the report. Bad input and refusals raise."""
+    with open_model(source) as file:
+        if output_path and not job.check:
+            check_output_path(output_path)
+        report = _transformed(file, job)
+        if job.check or not output_path or _is_no_op(file, output_path, report):
+            return _without_writing(file, output_path, job, report, progress)
+        return _written(file, output_path, job, report, progress)
 
 
-def _transformed(model: ModelFile, job: Job) -> ModelReport:
+def _transformed(file: ModelFile, job: Job) -> ModelReport:
     try:
-        done = transform(model, job)
+        done = transform(file, job)
     except RefusedError as error:
-        raise RefusedError(f"{model.label}: {error}", error.blockers, error.nearest_opset) from None
-    rewritten = not model.is_unchanged()
-    if rewritten and (complaint := new_checker_error(model)):
+        raise RefusedError(f"{file.label}: {error}", error.blockers, error.nearest_opset) from None
+    rewritten = not file.is_unchanged()
+    if rewritten and (complaint := new_checker_error(file)):
         raise AssertionError(f"the rewritten model fails onnx's checker: {complaint}")
     warnings = (*done.warnings, *gate_warnings(job.gates, done.before))
     if done.convert and done.convert.unrunnable and not job.verify:
         warnings += (_no_kernel(done.convert.unrunnable),)
     return ModelReport(
-        input=model.label,
+        input=file.label,
         status="ok",
         exit_code=0,
-        changed=rewritten or _changes_layout(model, job.external_data),
+        changed=rewritten or _changes_layout(file, job.external_data),
         before=done.before,
-        after=count_operators(model.proto) if rewritten else done.before,
+        after=count_operators(done.model) if rewritten else done.before,
         fold=done.fold,
         convert=done.convert,
+        gate_failures=tuple(node_failures(done.model, job.gates)),
         warnings=warnings,
-        input_files=describe_files(model.weights.sources, job.hashes),
+        input_files=describe_files(file.weights.sources, job.hashes),
     )
 
 
-def _changes_layout(model: ModelFile, external: bool | None) -> bool:
+def _changes_layout(file: ModelFile, external: bool | None) -> bool:
     if not external:
-        return external is False and bool(model.data_files)
-    return any(not blob.was_external for blob in model.weights.blobs.values())
+        return external is False and bool(file.data_files)
+    return any(not blob.was_external for blob in file.weights.blobs.values())
 
 
-def _is_no_op(model: ModelFile, target: Path, report: ModelReport) -> bool:
-    return not report.changed and _is_input(model, target)
+def _is_no_op(file: ModelFile, output_path: Path, report: ModelReport) -> bool:
+    return not report.changed and _is_input(file, output_path)
 
 
-def _is_input(model: ModelFile, target: Path) -> bool:
-    return model.path is not None and same_file(model.path, target)
+def _is_input(file: ModelFile, output_path: Path) -> bool:
+    return file.path is not None and same_file(file.path, output_path)
 
 
 def _without_writing(
-    model: ModelFile, target: Path | None, job: Job, report: ModelReport, progress: Progress
+    file: ModelFile, output_path: Path | None, job: Job, report: ModelReport, progress: Progress
 ) -> ModelReport:
-    size = sum(file.bytes for file in report.input_files)
+    size = sum(each.bytes for each in report.input_files)
     if job.gates.max_size is not None and (report.changed or not size):
-        size = lay_out(model, "model.onnx.data", job.external_data, None).size
-    report = _gated(model, job, report, size)
+        size = lay_out(file, "model.onnx.data", job.external_data, None).size
+    report = _gated(file, job, report, size)
     if job.check:
         if report.changed and report.status == "ok":
             return replace(
                 report, status="not_prepared", exit_code=1, error=_why_not_prepared(report)
             )
         return report
-    report = _verified(model, model, job, report, progress)
+    report = _verified(file, file, job, report, progress)
     if report.exit_code == 1:
         return report
-    if target:
-        return replace(report, output=str(target), output_files=report.input_files)
-    return replace(report, model=materialised(model.proto, model.weights))
+    if output_path:
+        return replace(report, output=str(output_path), output_files=report.input_files)
+    return replace(report, model=materialised(file.proto, file.weights))
 
 
 def _why_not_prepared(report: ModelReport) -> str:
@@ -108,22 +109,22 @@ def _why_not_prepared(report: ModelReport) -> str:
 
 
 def _written(
-    model: ModelFile, target: Path, job: Job, report: ModelReport, progress: Progress
+    file: ModelFile, output_path: Path, job: Job, report: ModelReport, progress: Progress
 ) -> ModelReport:
-    with staged(model, target, job.external_data, progress) as result:
-        report = _gated(model, job, report, result.size)
-        report = _verified(model, result.path, job, report, progress)
+    with staged(file, output_path, job.external_data, progress) as result:
+        report = _gated(file, job, report, result.size)
+        report = _verified(file, result.path, job, report, progress)
         if report.exit_code == 1:
             return report
-        if report.exit_code == 3 and _is_input(model, target):
+        if report.exit_code == 3 and _is_input(file, output_path):
             advice = "pass --allow-inconclusive, or name another output"
             return replace(report, error=f"an unverified result never replaces its input; {advice}")
         files = commit_staged(result, job.other_inputs)
-    return replace(report, output=str(target), output_files=describe_files(files, job.hashes))
+    return replace(report, output=str(output_path), output_files=describe_files(files, job.hashes))
 
 
-def _gated(model: ModelFile, job: Job, report: ModelReport, size: int) -> ModelReport:
-    failures = gate_failures(model, job.gates, size)
+def _gated(file: ModelFile, job: Job, report: ModelReport, size: int) -> ModelReport:
+    failures = (*report.gate_failures, *file_failures(file, job.gates, size))
     if not failures:
         return report
     error = "it failed a gate"
@@ -131,13 +132,13 @@ def _gated(model: ModelFile, job: Job, report: ModelReport, size: int) -> ModelR
 
 
 def _verified(
-    model: ModelFile, result: ModelFile | Path, job: Job, report: ModelReport, progress: Progress
+    file: ModelFile, result: ModelFile | Path, job: Job, report: ModelReport, progress: Progress
 ) -> ModelReport:
     if not job.verify or report.status != "ok":
         return report
     from padcli._pipeline.verifying import judged, verify_result
 
-    verification = verify_result(model, result, job.pins, job.verify_options, progress)
+    verification = verify_result(file, result, job.pins, job.verify_options, progress)
     if verification.verdict == "inconclusive" and report.convert and report.convert.unrunnable:
         notes = (verification.reason, *verification.notes)
         verification = replace(

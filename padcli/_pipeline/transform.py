@@ -6,13 +6,8 @@ import collections
 import dataclasses
 from dataclasses import dataclass
 
-from onnx import ModelProto
-
 from padcli._io.model_file import ModelFile
-from padcli._io.proto_walk import model_nodes
-from padcli._io.utf8 import is_default_domain, text
 from padcli._ir.core import Model
-from padcli._ir.from_proto import index_model
 from padcli._ir.input_shapes import apply_pins, describe_inputs, unmatched_pins
 from padcli._ir.to_proto import commit
 from padcli._ir.validate import checked_model
@@ -25,6 +20,9 @@ from padcli.reports import ConvertReport, FoldReport
 
 @dataclass(frozen=True)
 class Transformed:
+    """The rewritten model, and what was done to it."""
+
+    model: Model
     before: dict[str, int]
     fold: FoldReport | None
     convert: ConvertReport | None
@@ -32,18 +30,12 @@ class Transformed:
 
 
 def qualified_op(domain: str, op: str) -> str:
-    return text(op) if is_default_domain(domain) else f"{text(domain)}.{text(op)}"
+    return f"{domain}.{op}" if domain else op
 
 
-def count_operators(proto: ModelProto) -> dict[str, int]:
-    return _tally([(node.domain, node.op_type) for node in model_nodes(proto)])
-
-
-def _tally(operators: list[tuple[str, str]]) -> dict[str, int]:
-    counts: collections.Counter[str] = collections.Counter()
-    for key, count in collections.Counter(operators).items():
-        counts[qualified_op(*key)] += count
-    return dict(sorted(counts.items()))
+def count_operators(model: Model) -> dict[str, int]:
+    counts = collections.Counter([(node.domain, node.op) for node in model.all_nodes()])
+    return dict(sorted((qualified_op(*key), count) for key, count in counts.items()))
 
 
 def check_pins(file: ModelFile, pins: Pins) -> tuple[str, ...]:
@@ -62,7 +54,7 @@ def transform(file: ModelFile, job: Job) -> Transformed:
     apply_pins(file.proto, job.pins.dims, job.pins.shapes)
     is_pinned = bool(job.pins) and not file.is_unchanged()
     model = checked_model(file)
-    before = _tally([(node.domain, node.op) for node in model.all_nodes()])
+    before = count_operators(model)
     folded = converted = None
     if job.command == "fold":
         folded = _fold(model, job)
@@ -73,12 +65,11 @@ def transform(file: ModelFile, job: Job) -> Transformed:
     else:
         folded, converted = _prepare(model, job)
     if is_pinned:
-        _declare_proven_output_sizes(_reindexed(model))
-    return Transformed(before, folded, converted, warnings)
+        from padcli._rewrite.value_info import declare_output_sizes
 
-
-def _reindexed(model: Model) -> Model:
-    return index_model(model.proto, model.weights)
+        declare_output_sizes(model)
+        commit(model)
+    return Transformed(model, before, folded, converted, warnings)
 
 
 def _fold(model: Model, job: Job) -> FoldReport:
@@ -88,14 +79,14 @@ def _fold(model: Model, job: Job) -> FoldReport:
 
 
 def _upgrade(model: Model, job: Job) -> ConvertReport:
-    from padcli._legalize.upgrade import upgrade_model
+    from padcli._legalize.convert import upgrade_model
 
     assert job.opset is not None
     return upgrade_model(model, job.opset)
 
 
 def _downgrade(model: Model, opset: int | None, ir_version: int | None) -> ConvertReport:
-    from padcli._legalize.downgrade import downgrade_model
+    from padcli._legalize.convert import downgrade_model
 
     return downgrade_model(model, opset, ir_version=ir_version)
 
@@ -106,7 +97,7 @@ def _prepare(model: Model, job: Job) -> tuple[FoldReport, ConvertReport | None]:
     if converted is None:
         return first, None
     # A conversion adds Casts and Pads of its own, and a prepared model has nothing left to fold.
-    second = _fold(_reindexed(model), job)
+    second = _fold(model, job)
     rewrites = collections.Counter(first.rewrites) + collections.Counter(second.rewrites)
     warnings = tuple(dict.fromkeys(first.warnings + second.warnings))
     return FoldReport(dict(rewrites), second.left, warnings), converted
@@ -116,11 +107,11 @@ def _convert_either_way(model: Model, job: Job) -> ConvertReport | None:
     source = model.main.opsets.get("")
     report = None
     if job.opset is not None and source is not None and job.opset < source:
-        return _downgrade(_reindexed(model), job.opset, job.ir_version)
+        return _downgrade(model, job.opset, job.ir_version)
     if job.opset is not None and job.opset != source:
-        report = _upgrade(_reindexed(model), job)
+        report = _upgrade(model, job)
     if job.ir_version is not None and model.proto.ir_version > job.ir_version:
-        lowered = _downgrade(_reindexed(model), None, job.ir_version)
+        lowered = _downgrade(model, None, job.ir_version)
         if report is None:
             return lowered
         return dataclasses.replace(
@@ -130,19 +121,3 @@ def _convert_either_way(model: Model, job: Job) -> ConvertReport | None:
             warnings=report.warnings + lowered.warnings,
         )
     return report
-
-
-def _declare_proven_output_sizes(model: Model) -> None:
-    """A compiler that needs fixed input sizes wants the output sizes that follow from them."""
-    from padcli._analysis.analysis import Analysis
-    from padcli._fold.cleanup import mark_contradicted_declarations
-
-    Analysis().run_on_graph(model.main)
-    mark_contradicted_declarations(model.main)
-    for info, value in zip(model.proto.graph.output, model.main.outputs, strict=True):
-        dims = info.type.tensor_type.shape.dim
-        if value.shape is not None and len(value.shape) == len(dims):
-            for dim, size in zip(dims, value.shape, strict=True):
-                if size is not None:
-                    dim.dim_value = size
-    commit(model)

@@ -7,8 +7,8 @@ from onnx import helper
 
 from padcli._io.proto_walk import model_nodes
 from padcli._ir.from_proto import index_model
-from padcli._legalize.downgrade import downgrade_model
-from padcli._legalize.table import least_ir_version, newest_target
+from padcli._legalize.convert import downgrade_model
+from padcli._spec.versions import least_ir_version, newest_target
 from padcli.errors import RefusedError
 from tests.support import parse, run
 

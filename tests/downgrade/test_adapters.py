@@ -7,7 +7,7 @@ import pytest
 from onnx import numpy_helper
 from onnx.reference import ReferenceEvaluator
 
-from padcli._legalize.table import newest_target
+from padcli._spec.versions import newest_target
 from tests.downgrade.cases import CASES, CLOSE, CUBE, IMAGE, ints
 from tests.downgrade.harness import (
     SIZES,

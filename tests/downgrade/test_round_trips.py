@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from padcli._ir.from_proto import index_model
-from padcli._legalize.upgrade import upgrade_model
+from padcli._legalize.convert import upgrade_model
 from tests.downgrade.cases import CUBE, ints
 from tests.downgrade.harness import (
     SIZES,

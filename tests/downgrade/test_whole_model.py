@@ -6,8 +6,9 @@ import pytest
 from onnx import helper, numpy_helper
 
 from padcli._ir.from_proto import index_model
-from padcli._legalize.downgrade import lowest_reachable
+from padcli._legalize.nearest_opset import lowest_opset
 from padcli.errors import UsageError
+from padcli.reports import OpsetLimit
 from tests.downgrade.cases import CUBE, IMAGE, MATRIX, ints
 from tests.downgrade.harness import (
     SIZES,
@@ -66,8 +67,7 @@ def test_refusal_names_the_lowest_opset_that_works(source, inputs, body, nearest
     assert words in error.blockers[0].reason
     assert error.nearest_opset == refusal(model, 7).nearest_opset == nearest
     downgraded(model, nearest)
-    lowest, groups = lowest_reachable(index_model(copy_of(model)))
-    assert (lowest, groups) == (nearest, error.blockers)
+    assert lowest_opset(index_model(copy_of(model))) == OpsetLimit(nearest, error.blockers)
 
 
 def test_every_blocker_is_listed_and_grouped():

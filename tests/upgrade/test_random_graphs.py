@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from padcli._legalize.table import newest_target
+from padcli._spec.versions import newest_target
 from tests.upgrade.harness import assert_same, model_at, noise, upgraded
 
 HIGHEST = min(newest_target(), 28)

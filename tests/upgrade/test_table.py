@@ -6,13 +6,11 @@ import onnx
 import pytest
 from onnx import defs
 
-from padcli._legalize import (
-    rules,  # noqa: F401
-    table,
-)
-from padcli._legalize.kernels import LAST_OPSET_WITH_KERNEL
-from padcli._legalize.up.registry import ADAPTERS
-from padcli._legalize.versions import NEWEST_OPSET
+from padcli._rewrite.rule import rules_for
+from padcli._spec import versions as table
+from padcli._spec.causes import Cause
+from padcli._spec.version_table import NEWEST_OPSET
+from padcli._targets.onnxruntime import last_opsets_with_kernel
 from scripts import operator_table
 from tests.support import ROOT
 from tests.upgrade.harness import model_at, refusal, with_report
@@ -33,14 +31,15 @@ def test_table_lists_exactly_the_installed_versions(domain, ours):
     assert defs.onnx_opset_version() <= NEWEST_OPSET
 
 
-def test_every_rewritten_step_has_an_adapter_and_no_other_does():
-    steps = [step for listed in table.STEPS.values() for step in listed]
-    assert {step for step in steps if step.kind != "harmless"} == set(ADAPTERS)
+def test_every_marked_step_has_one_rule_and_no_other_has_any():
+    for step in (step for listed in table.STEPS.values() for step in listed):
+        up, down = (rules_for(step.op, Cause(kind, step.new)) for kind in ("step up", "step down"))
+        assert (len(up), len(down)) == (step.needs_rule_up, step.needs_rule_down), step
 
 
 def test_harmless_steps_take_no_attribute_away_and_demand_none():
     for step in (step for listed in table.STEPS.values() for step in listed):
-        if step.kind == "harmless" and step.new <= table.newest_target():
+        if not step.needs_rule_up and step.new <= table.newest_target():
             old, new = (defs.get_schema(step.op, v).attributes for v in (step.old, step.new))
             assert set(old) <= set(new), step
             assert all(name in old for name in new if new[name].required), step
@@ -48,7 +47,7 @@ def test_harmless_steps_take_no_attribute_away_and_demand_none():
 
 def test_harmless_steps_take_no_type_away():
     for step in (step for listed in table.STEPS.values() for step in listed):
-        if step.kind == "harmless" and step.new <= table.newest_target():
+        if not step.needs_rule_up and step.new <= table.newest_target():
             old, new = (defs.get_schema(step.op, v) for v in (step.old, step.new))
             formals = zip(old.inputs, new.inputs, strict=False)
             assert all(before.types <= after.types for before, after in formals), step
@@ -75,7 +74,7 @@ def test_older_onnx_is_named(monkeypatch):
 
 
 def test_operators_without_a_kernel_exist():
-    assert all(table.version_at(op, last) for op, last in LAST_OPSET_WITH_KERNEL.items())
+    assert all(table.version_at(op, last) for op, last in last_opsets_with_kernel().items())
 
 
 def test_support_table_is_current():

@@ -6,10 +6,11 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from padcli._ir.from_proto import index_model
-from padcli._legalize import upgrade
-from padcli._legalize.table import newest_target
+from padcli._legalize import driver
+from padcli._legalize.nearest_opset import highest_opset
+from padcli._spec.versions import newest_target
 from padcli.errors import UsageError
-from padcli.reports import NodeGroup, Unrunnable
+from padcli.reports import NodeGroup, OpsetLimit, Unrunnable
 from tests.support import run
 from tests.upgrade.harness import (
     assert_outputs,
@@ -52,7 +53,7 @@ def test_report_counts_nodes_by_step():
 
 
 def test_types_are_not_inferred_without_need(monkeypatch):
-    monkeypatch.delattr(upgrade, "analyze_and_specialize")
+    monkeypatch.delattr(driver, "analyze_and_specialize")
     assert with_report(model_at(11, SQUEEZE), 18)[1].rewrites == {"Squeeze 11 to 13": 1}
 
 
@@ -131,9 +132,9 @@ def test_refusal_lists_every_node_and_a_target_that_really_works():
 
 
 def test_highest_opset():
-    highest, blockers = upgrade.highest_opset(index_model(model_at(9, BLOCKED, my=1)))
-    assert (highest, [group.op for group in blockers]) == (10, ["Clip"])
-    assert upgrade.highest_opset(index_model(model_at(11, SQUEEZE))) == (newest_target(), ())
+    limit = highest_opset(index_model(model_at(9, BLOCKED, my=1)))
+    assert (limit.opset, [group.op for group in limit.blockers]) == (10, ["Clip"])
+    assert highest_opset(index_model(model_at(11, SQUEEZE))) == OpsetLimit(newest_target(), ())
 
 
 @pytest.mark.parametrize(

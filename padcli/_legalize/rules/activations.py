@@ -7,25 +7,22 @@ import math
 from onnx import TensorProto
 
 from padcli._ir.core import Node, Value
-from padcli._legalize.builder import Builder
-from padcli._legalize.down.registry import Outputs, expansion
-from padcli._legalize.down.writer import Writer
-from padcli._legalize.refusals import CannotConvertError
 from padcli._legalize.require import (
     holds_integers,
 )
 from padcli._legalize.rules.arithmetic import aligned
-from padcli._legalize.up.registry import upgrade
+from padcli._rewrite.rewriter import Rewriter
+from padcli._rewrite.rule import CannotConvertError, Outputs, expansion, upgrade
 
 
 @upgrade("Selu", to=6)
-def selu_1_6(b: Builder, node: Node) -> None:
+def selu_1_6(b: Rewriter, node: Node) -> None:
     """Drops `consumed_inputs`, and writes out the old defaults, which had fewer digits."""
     b.set(consumed_inputs=None, alpha=node.get("alpha", 1.6732), gamma=node.get("gamma", 1.0507))
 
 
 @upgrade("PRelu", to=7, needs_facts=True)
-def prelu_6_7(b: Builder, node: Node) -> None:
+def prelu_6_7(b: Rewriter, node: Node) -> None:
     """Lines a slope per channel up with axis 1. Refused if the slope's rank is unknown."""
     x, slope = node.operand(0), node.operand(1)
     if slope.rank is None:
@@ -35,7 +32,7 @@ def prelu_6_7(b: Builder, node: Node) -> None:
 
 
 @upgrade("Erf", to=13, needs_facts=True)
-def erf_9_13(b: Builder, node: Node) -> None:
+def erf_9_13(b: Rewriter, node: Node) -> None:
     """Integer data goes through float."""
     x = node.operand(0)
     if holds_integers(b, x):
@@ -45,33 +42,33 @@ def erf_9_13(b: Builder, node: Node) -> None:
 
 
 @expansion("HardSwish")
-def hard_swish(b: Writer, node: Node) -> Outputs:
+def hard_swish(b: Rewriter, node: Node) -> Outputs:
     """Becomes HardSigmoid and Mul."""
     x = node.operand(0)
     return b.add("Mul", x, b.add("HardSigmoid", x, alpha=1 / 6, beta=0.5))
 
 
 @expansion("Mish")
-def mish(b: Writer, node: Node) -> Outputs:
+def mish(b: Rewriter, node: Node) -> Outputs:
     """Becomes Softplus, Tanh and Mul."""
     x = node.operand(0)
     return b.add("Mul", x, b.add("Tanh", b.add("Softplus", x)))
 
 
 @expansion("Swish SwiGLU")
-def swish(b: Writer, node: Node) -> Outputs:
+def swish(b: Rewriter, node: Node) -> Outputs:
     """Becomes Sigmoid and Mul."""
     x, alpha = node.operand(0), node.get("alpha", 1.0)
     scaled = x if alpha == 1 else b.add("Mul", x, b.scalar_like(alpha, x))
     return _gated(b, node, b.add("Mul", x, b.add("Sigmoid", scaled)))
 
 
-def _gated(b: Writer, node: Node, activation: Value) -> Value:
+def _gated(b: Rewriter, node: Node, activation: Value) -> Value:
     return b.add("Mul", activation, node.operand(1)) if node.op.endswith("GLU") else activation
 
 
 @expansion("Gelu GeGLU", lowest_opset=9)
-def gelu(b: Writer, node: Node) -> Outputs:
+def gelu(b: Rewriter, node: Node) -> Outputs:
     """Becomes the formula with Erf, or with Tanh."""
     x, form = node.operand(0), node.get("approximate", "none")
 
@@ -91,7 +88,7 @@ def gelu(b: Writer, node: Node) -> Outputs:
 
 
 @expansion("Celu")
-def celu(b: Writer, node: Node) -> Outputs:
+def celu(b: Rewriter, node: Node) -> Outputs:
     """Becomes Elu, or the formula with Exp."""
     x, alpha = node.operand(0), node.get("alpha", 1.0)
     if alpha > 0 and x.dtype != TensorProto.DOUBLE:
@@ -106,7 +103,7 @@ def celu(b: Writer, node: Node) -> Outputs:
 
 
 @expansion("ThresholdedRelu", lowest_opset=9)
-def thresholded_relu(b: Writer, node: Node) -> Outputs:
+def thresholded_relu(b: Rewriter, node: Node) -> Outputs:
     """Becomes Greater and Where."""
     x = node.operand(0)
     passes = b.add("Greater", x, b.scalar_like(node.get("alpha", 1.0), x))

@@ -8,10 +8,6 @@ import numpy as np
 from onnx import TensorProto
 
 from padcli._ir.core import Node, Value
-from padcli._legalize.builder import Builder
-from padcli._legalize.down.registry import Outputs, downgrade, dtype_fallback, expansion
-from padcli._legalize.down.writer import Writer
-from padcli._legalize.refusals import CannotConvertError
 from padcli._legalize.require import (
     as_float_attribute,
     constant_of,
@@ -19,7 +15,15 @@ from padcli._legalize.require import (
     require_dtype,
     require_rank,
 )
-from padcli._legalize.up.registry import upgrade
+from padcli._rewrite.rewriter import Rewriter
+from padcli._rewrite.rule import (
+    CannotConvertError,
+    Outputs,
+    downgrade,
+    dtype_fallback,
+    expansion,
+    upgrade,
+)
 from padcli._spec.dtypes import numpy_dtype
 
 _MAX_AXES = 64
@@ -29,13 +33,13 @@ _MAX_FACTORS = 64
 @upgrade("Abs Add Ceil Div Exp Floor Log Max Mean Min Mul Neg Reciprocal Sqrt Sub Sum", to=6)
 @upgrade("Elu HardSigmoid LeakyRelu PRelu Relu Sigmoid Tanh", to=6)
 @upgrade("BatchNormalization Dropout InstanceNormalization", to=6)
-def consumed_inputs_1_6(b: Builder, node: Node) -> None:
+def consumed_inputs_1_6(b: Rewriter, node: Node) -> None:
     """Drops `consumed_inputs`."""
     b.set(consumed_inputs=None)
 
 
 @upgrade("Add And Div Equal Greater Less Mul Or Pow Sub Xor", to=7, needs_facts=True)
-def broadcast_6_7(b: Builder, node: Node) -> None:
+def broadcast_6_7(b: Rewriter, node: Node) -> None:
     """Unit axes appended to B replace `axis`. Refused if B does not fit into A there."""
     broadcasts, axis = b.take("broadcast", 0), b.take("axis")
     if broadcasts and axis is not None:
@@ -43,7 +47,7 @@ def broadcast_6_7(b: Builder, node: Node) -> None:
         b.set_inputs(first, aligned(b, second, first, axis))
 
 
-def aligned(b: Builder, part: Value, whole: Value, axis: int) -> Value:
+def aligned(b: Rewriter, part: Value, whole: Value, axis: int) -> Value:
     """`part` with unit axes appended, so that NumPy's rules start it at `axis` of `whole`."""
     if part.shape is not None and all(size == 1 for size in part.shape):
         return part
@@ -62,12 +66,12 @@ def aligned(b: Builder, part: Value, whole: Value, axis: int) -> Value:
 
 
 @dtype_fallback("Max Min")
-def integer_extreme(b: Writer, node: Node) -> Outputs:
+def integer_extreme(b: Rewriter, node: Node) -> Outputs:
     """Wide integers are chosen with Where."""
     operands = list(filter(None, node.inputs))
     if (
         require_dtype(*operands) not in (TensorProto.INT32, TensorProto.INT64, TensorProto.UINT64)
-        or b.target < 9
+        or b.target_opset < 9
     ):
         return None
     if node.output.dtype == TensorProto.UINT64:  # ONNX Runtime has no Where for it
@@ -87,7 +91,7 @@ def integer_extreme(b: Writer, node: Node) -> Outputs:
 
 
 @downgrade("Max Mean Min Sum", below=8)
-def variadic_8_6(b: Writer, node: Node) -> Outputs:
+def variadic_8_6(b: Rewriter, node: Node) -> Outputs:
     """Without broadcasting, Sum and Mean become Add, and a constant bound becomes Clip."""
     operands = list(filter(None, node.inputs))
     shape = operands[0].shape
@@ -112,7 +116,7 @@ def variadic_8_6(b: Writer, node: Node) -> Outputs:
 
 
 @dtype_fallback("Relu")
-def integer_relu(b: Writer, node: Node) -> Outputs:
+def integer_relu(b: Rewriter, node: Node) -> Outputs:
     """Integers become Max with zero."""
     x = node.operand(0)
     if x.dtype not in (TensorProto.INT32, TensorProto.INT64):
@@ -121,12 +125,12 @@ def integer_relu(b: Writer, node: Node) -> Outputs:
 
 
 @dtype_fallback("Pow")
-def mixed_pow(b: Writer, node: Node) -> Outputs:
+def mixed_pow(b: Rewriter, node: Node) -> Outputs:
     """Mixed types are computed in the wider one; an integer power becomes Mul."""
     x, y = node.operand(0), node.operand(1)
     dtype, exponent = require_dtype(x), constant_of(y)
     number = as_float_attribute(exponent)
-    if b.target >= 12:  # only bfloat16 is missing
+    if b.target_opset >= 12:  # only bfloat16 is missing
         wide = [
             b.cast(v, TensorProto.FLOAT) if v.dtype == TensorProto.BFLOAT16 else v for v in (x, y)
         ]
@@ -145,7 +149,7 @@ def mixed_pow(b: Writer, node: Node) -> Outputs:
     return b.cast(b.add("Pow", b.cast(x, wider), b.cast(y, wider)), dtype)
 
 
-def _power_by_squaring(b: Writer, x: Value, exponent: int) -> Value:
+def _power_by_squaring(b: Rewriter, x: Value, exponent: int) -> Value:
     result = x
     for bit in f"{exponent:b}"[1:]:
         result = b.add("Mul", result, result)
@@ -155,7 +159,7 @@ def _power_by_squaring(b: Writer, x: Value, exponent: int) -> Value:
 
 
 @downgrade("Mod", below=28)
-def mod_28_13(b: Writer, node: Node) -> Outputs:
+def mod_28_13(b: Rewriter, node: Node) -> Outputs:
     """On floats, the remainder that has the divisor's sign is made from fmod."""
     x, y = node.operand(0), node.operand(1)
     if node.get("fmod", 0) or kind_of(x if x.dtype else y) != "float":
@@ -169,7 +173,7 @@ def mod_28_13(b: Writer, node: Node) -> Outputs:
 
 
 @expansion("Mod", lowest_opset=9)
-def integer_mod(b: Writer, node: Node) -> Outputs:
+def integer_mod(b: Rewriter, node: Node) -> Outputs:
     """On integers it becomes Div, Mul and Sub."""
     x, y = node.operand(0), node.operand(1)
     if kind_of(x) == "float":
@@ -183,7 +187,7 @@ def integer_mod(b: Writer, node: Node) -> Outputs:
 
 
 @expansion("Round")
-def round_half_to_even(b: Writer, node: Node) -> Outputs:
+def round_half_to_even(b: Rewriter, node: Node) -> Outputs:
     """Becomes Ceil, less one where the nearest or the even neighbour lies below."""
     x = node.operand(0)
     half, two = b.scalar_like(0.5, x), b.scalar_like(2, x)
@@ -197,7 +201,7 @@ def round_half_to_even(b: Writer, node: Node) -> Outputs:
 
 
 @expansion("BitwiseNot")
-def bitwise_not(b: Writer, node: Node) -> Outputs:
+def bitwise_not(b: Rewriter, node: Node) -> Outputs:
     """Becomes a subtraction from all ones."""
     x = node.operand(0)
     return b.add("Sub", b.constant(~np.zeros((), numpy_dtype(require_dtype(x)))), x)

@@ -7,26 +7,34 @@ from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto
 from padcli._io.utf8 import set_text
 from padcli._ir.core import Value
 from padcli._ir.fact import tensor_type
-from padcli._legalize.builder import Builder
+from padcli._rewrite.rewriter import Rewriter
 
 
-def run_flattened(b: Builder, axis: int, *other_inputs: Value) -> None:
+def run_flattened(b: Rewriter, axis: int, *other_inputs: Value) -> None:
     """The node's attributes must suit the matrix already."""
     x = b.node.operand(0)
     b.set_inputs(b.add("Flatten", x, axis=axis), *other_inputs)
     matrix, result = b.insert_after()
-    if b.target >= 14:
+    if b.target_opset >= 14:
         b.opset = 14
-        b.add("Reshape", matrix, b.add("Shape", x), allowzero=1, into=result)
+        b.add("Reshape", matrix, _shape(b, x), allowzero=1, into=result)
     elif _zeros_copy_themselves(x, axis):
-        b.add("Reshape", matrix, b.add("Shape", x), into=result)
+        b.add("Reshape", matrix, _shape(b, x), into=result)
     else:
-        has_elements = b.add("Cast", b.add("Size", x), to=TensorProto.BOOL)
+        has_elements = b.add(
+            "Cast", b.add("Size", x, into=b.new_value("size")), to=TensorProto.BOOL
+        )
         branches = {"then_branch": _returning(b, x), "else_branch": _returning(b, x)}
         choice = b.add_node("If", [has_elements], [result], **branches)
-        inner = b.inside(next(choice.subgraphs[0].nodes()))
+        b.enter(next(choice.subgraphs[0].nodes()))
         # Abs hides the sizes from inference, which rejects a 0 even in a branch that is not taken.
-        inner.become("Reshape", matrix, inner.add("Abs", inner.add("Shape", x)))
+        sizes = b.add("Abs", _shape(b, x), into=b.new_value("abs"))
+        b.become("Reshape", matrix, sizes)
+
+
+def _shape(b: Rewriter, x: Value) -> Value:
+    """A node even where the shape is known: it is smaller, and survives an edit of the sizes."""
+    return b.add("Shape", x, into=b.new_value("shape"))
 
 
 def _zeros_copy_themselves(x: Value, axis: int) -> bool:
@@ -40,8 +48,8 @@ def _zeros_copy_themselves(x: Value, axis: int) -> bool:
     return all(size or harmless.get(index) for index, size in enumerate(x.shape))
 
 
-def _returning(b: Builder, x: Value) -> GraphProto:
-    name = b.conversion.model.new_name(f"{x.name}_branch")
+def _returning(b: Rewriter, x: Value) -> GraphProto:
+    name = b.model.new_name(f"{x.name}_branch")
     identity = NodeProto(op_type="Identity")
     set_text(identity, "input", [x.name])
     set_text(identity, "output", [name])

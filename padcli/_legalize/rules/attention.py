@@ -8,23 +8,20 @@ import numpy as np
 from onnx import TensorProto
 
 from padcli._ir.core import Node, Value
-from padcli._legalize.builder import Builder
-from padcli._legalize.down.registry import Outputs, downgrade, expansion
-from padcli._legalize.down.writer import END, Writer
-from padcli._legalize.refusals import CannotConvertError
 from padcli._legalize.require import (
     constant_of,
     require_dtype,
     require_rank,
-    size_of,
 )
-from padcli._legalize.up.registry import upgrade
+from padcli._rewrite.builder import END
+from padcli._rewrite.rewriter import Rewriter
+from padcli._rewrite.rule import CannotConvertError, Outputs, downgrade, expansion, upgrade
 
 _SWAP_HEADS = [0, 2, 1, 3]
 
 
 @upgrade("Attention", to=24, needs_facts=True)
-def attention_23_24(b: Builder, node: Node) -> None:
+def attention_23_24(b: Rewriter, node: Node) -> None:
     """Expands a mask whose last size may be 1, which would now be padded instead."""
     mask, past_key = node.input(3), node.input(4)
     if mask is None or (mask.shape and (mask.shape[-1] or 0) > 1):
@@ -36,7 +33,7 @@ def attention_23_24(b: Builder, node: Node) -> None:
 
 
 @downgrade("Attention", below=25)
-def attention_25_24(b: Writer, node: Node) -> Outputs:
+def attention_25_24(b: Rewriter, node: Node) -> Outputs:
     """A window needs the expansion."""
     if max(_window(node)) >= 0:
         return attention(b, node)
@@ -49,7 +46,7 @@ def _window(node: Node) -> tuple[int, int]:
 
 
 @downgrade("Attention", below=24)
-def attention_24_23(b: Writer, node: Node) -> Outputs:
+def attention_24_23(b: Rewriter, node: Node) -> Outputs:
     """A short mask is padded; `nonpad_kv_seqlen` needs the expansion."""
     if node.input(6):
         return attention(b, node)
@@ -61,7 +58,7 @@ def attention_24_23(b: Writer, node: Node) -> Outputs:
     return None
 
 
-def _padded_mask(b: Writer, mask: Value, total: Value) -> Value:
+def _padded_mask(b: Rewriter, mask: Value, total: Value) -> Value:
     missing = b.add("Sub", total, b.size(mask, -1))
     if missing.const_value is not None and not missing.const_value.any():
         return mask
@@ -79,7 +76,7 @@ def _padded_mask(b: Writer, mask: Value, total: Value) -> Value:
 
 
 @expansion("Attention", lowest_opset=9)
-def attention(b: Writer, node: Node) -> Outputs:
+def attention(b: Rewriter, node: Node) -> Outputs:
     """Becomes MatMul, Softmax and masks."""
     q, k, v = (node.operand(index) for index in range(3))
     dtype, is_flat = require_dtype(q, k), require_rank(q, k, v) == 3
@@ -129,20 +126,20 @@ def attention(b: Writer, node: Node) -> Outputs:
     return y, k, v, stages[mode]
 
 
-def _split_heads(b: Writer, x: Value, heads: int | None, *, swap: bool = True) -> Value:
+def _split_heads(b: Rewriter, x: Value, heads: int | None, *, swap: bool = True) -> Value:
     if not heads:
         raise CannotConvertError("its data has three axes, and it does not say how many heads")
-    hidden = size_of(x, 2)
+    hidden = x.size_of(2)
     split = b.reshape(x, 0, 0, heads, hidden // heads if hidden else -1)
     return b.add("Transpose", split, perm=_SWAP_HEADS) if swap else split
 
 
-def _merge_heads(b: Writer, x: Value, *, swap: bool = True) -> Value:
+def _merge_heads(b: Rewriter, x: Value, *, swap: bool = True) -> Value:
     x = b.add("Transpose", x, perm=_SWAP_HEADS) if swap else x
-    return b.reshape(x, 0, 0, (size_of(x, 2) or 0) * (size_of(x, 3) or 0) or -1)
+    return b.reshape(x, 0, 0, (x.size_of(2) or 0) * (x.size_of(3) or 0) or -1)
 
 
-def _for_each_query_head(b: Writer, x: Value, q: Value) -> Value:
+def _for_each_query_head(b: Rewriter, x: Value, q: Value) -> Value:
     """Neighbouring query heads share a head of keys and values."""
     heads = b.size(q, 1)
     group = b.add("Div", heads, b.size(x, 1))
@@ -151,7 +148,7 @@ def _for_each_query_head(b: Writer, x: Value, q: Value) -> Value:
     return b.add("Gather", x, b.add("Div", b.positions(heads), group), axis=1)
 
 
-def _bias(b: Writer, node: Node, q: Value, k: Value) -> Value | None:
+def _bias(b: Rewriter, node: Node, q: Value, k: Value) -> Value | None:
     """What is added to the scores: the mask, with minus infinity where a key is out of sight."""
     dtype, total, mask = q.dtype or k.dtype, b.size(k, 2), node.input(3)
     hidden = _hidden_keys(b, node, q, total)
@@ -171,7 +168,7 @@ def _bias(b: Writer, node: Node, q: Value, k: Value) -> Value | None:
     return b.add("Add", bias, blocked) if bias else blocked
 
 
-def _hidden_keys(b: Writer, node: Node, q: Value, total: Value) -> list[Value]:
+def _hidden_keys(b: Rewriter, node: Node, q: Value, total: Value) -> list[Value]:
     (left, right), valid, past = _window(node), node.input(6), node.input(4)
     if node.get("is_causal", 0):
         right = 0
@@ -201,19 +198,19 @@ def _may_mask_whole_row(node: Node, bias: Value) -> bool:
 
 
 @expansion("RotaryEmbedding")
-def rotary_embedding(b: Writer, node: Node) -> Outputs:
+def rotary_embedding(b: Rewriter, node: Node) -> Outputs:
     """Becomes Gather, Slice, arithmetic and Concat."""
     x, ids = node.operand(0), node.input(3)
     is_flat = require_rank(x) == 3
     if is_flat:
         x = _split_heads(b, x, node.get("num_heads"), swap=False)
-    rotated, head_size = node.get("rotary_embedding_dim", 0), size_of(x, 3)
+    rotated, head_size = node.get("rotary_embedding_dim", 0), x.size_of(3)
     width = b.ints([rotated]) if rotated else b.size(x, 3)
     half = b.add("Div", width, b.ints([2]))
     factors = []
     for cache in (node.operand(1), node.operand(2)):
         table = b.add("Gather", cache, ids, axis=0) if ids else cache
-        if half.const_value is None or size_of(table, 2) != half.const_value.item():
+        if half.const_value is None or table.size_of(2) != half.const_value.item():
             table = b.slice(table, 2, 0, half)
         factors.append(b.unsqueeze(table, 2 if is_flat else 1))
     cos, sin = factors

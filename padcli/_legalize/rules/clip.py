@@ -8,26 +8,24 @@ import numpy as np
 from onnx import TensorProto
 
 from padcli._ir.core import Node, Value
-from padcli._legalize.builder import Builder
-from padcli._legalize.down.registry import Outputs, downgrade, dtype_fallback
-from padcli._legalize.down.writer import Writer
 from padcli._legalize.require import (
     as_float_attribute,
     constant_of,
     float_attribute_as_input,
     require_dtype,
 )
-from padcli._legalize.up.registry import upgrade
+from padcli._rewrite.rewriter import Rewriter
+from padcli._rewrite.rule import Outputs, downgrade, dtype_fallback, upgrade
 from padcli._spec.dtypes import numpy_dtype
 
 _FLOAT_MAX = float(np.finfo(np.float32).max)
 
 
 @upgrade("Clip", to=6, needs_facts=True)
-def clip_1_6(b: Builder, node: Node) -> None:
+def clip_1_6(b: Rewriter, node: Node) -> None:
     """Drops `consumed_inputs`, and keeps the float32 defaults of version 6 from applying."""
     b.set(consumed_inputs=None)
-    if b.target >= 11:
+    if b.target_opset >= 11:
         _bounds_to_inputs(b, node, None, None)
         node.opset = 11
     elif node.operand(0).dtype != TensorProto.FLOAT:
@@ -35,7 +33,7 @@ def clip_1_6(b: Builder, node: Node) -> None:
 
 
 @upgrade("Clip", to=11, needs_facts=True)
-def clip_6_11(b: Builder, node: Node) -> None:
+def clip_6_11(b: Rewriter, node: Node) -> None:
     """The bounds become inputs. Refused below opset 15 if the element type is unknown."""
     if node.operand(0).dtype == TensorProto.FLOAT:
         _bounds_to_inputs(b, node, None, None)
@@ -43,13 +41,13 @@ def clip_6_11(b: Builder, node: Node) -> None:
         _bounds_to_inputs(b, node, -_FLOAT_MAX, _FLOAT_MAX)
 
 
-def _bounds_to_inputs(b: Builder, node: Node, low: float | None, high: float | None) -> None:
+def _bounds_to_inputs(b: Rewriter, node: Node, low: float | None, high: float | None) -> None:
     x, bounds = node.operand(0), (b.take("min", low), b.take("max", high))
     b.set_inputs(x, *(None if n is None else float_attribute_as_input(b, n, x) for n in bounds))
 
 
 @downgrade("Clip", below=12)
-def clip_12_11(b: Writer, node: Node) -> None:
+def clip_12_11(b: Rewriter, node: Node) -> None:
     """For float16 an absent bound is written out."""
     x = node.operand(0)
     if (
@@ -58,7 +56,7 @@ def clip_12_11(b: Writer, node: Node) -> None:
         b.set_inputs(x, *_both_bounds(b, node))
 
 
-def _both_bounds(b: Writer, node: Node) -> tuple[Value, Value]:
+def _both_bounds(b: Rewriter, node: Node) -> tuple[Value, Value]:
     """An absent bound is the limit of the type, which cuts an infinity."""
     x = node.operand(0)
     largest = float(np.finfo(numpy_dtype(x.dtype)).max)
@@ -67,7 +65,7 @@ def _both_bounds(b: Writer, node: Node) -> tuple[Value, Value]:
 
 
 @downgrade("Clip", below=11)
-def clip_11_6(b: Writer, node: Node) -> Outputs:
+def clip_11_6(b: Rewriter, node: Node) -> Outputs:
     """Constant bounds become attributes; others become Max and Min."""
     x, bounds = node.operand(0), {"min": node.input(1), "max": node.input(2)}
     dtype = require_dtype(x, *bounds.values())
@@ -85,7 +83,7 @@ def clip_11_6(b: Writer, node: Node) -> Outputs:
 
 
 @dtype_fallback("Clip")
-def clip_as_max_and_min(b: Writer, node: Node) -> Outputs:
+def clip_as_max_and_min(b: Rewriter, node: Node) -> Outputs:
     """Integers and doubles become Max and Min."""
     x, low, high = node.operand(0), node.input(1), node.input(2)
     if require_dtype(x) in (TensorProto.FLOAT, TensorProto.DOUBLE):

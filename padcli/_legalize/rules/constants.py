@@ -8,14 +8,8 @@ import numpy as np
 from onnx import SparseTensorProto, TensorProto
 
 from padcli._io.tensors import from_array, to_array
-from padcli._ir import edit
 from padcli._ir.constants import read_constant, stored_tensor
 from padcli._ir.core import Node
-from padcli._legalize.builder import Builder
-from padcli._legalize.down.ir import MAX_DENSE_ELEMENTS
-from padcli._legalize.down.registry import Outputs, downgrade, dtype_fallback, expansion
-from padcli._legalize.down.writer import Writer
-from padcli._legalize.refusals import CannotConvertError
 from padcli._legalize.require import (
     constant_of,
     kind_of,
@@ -23,7 +17,19 @@ from padcli._legalize.require import (
     require_dtype,
 )
 from padcli._legalize.rules.widen_dtype import widened_constant
-from padcli._legalize.up.registry import upgrade
+from padcli._rewrite.constants import MAX_DENSE_ELEMENTS
+from padcli._rewrite.rewriter import Rewriter
+from padcli._rewrite.rule import (
+    ANY_OP,
+    CannotConvertError,
+    Outputs,
+    Rule,
+    downgrade,
+    dtype_fallback,
+    expansion,
+    upgrade,
+)
+from padcli._spec.causes import OPERATOR
 from padcli._spec.dtypes import DATA_TYPES
 
 _MAX_RANGE_ELEMENTS = 1 << 20
@@ -31,7 +37,7 @@ _DTYPE_BY_NAME = {row.name.upper(): code for code, row in DATA_TYPES.items() if 
 
 
 @downgrade("Constant", below=12)
-def constant_12_11(b: Writer, node: Node) -> None:
+def constant_12_11(b: Rewriter, node: Node) -> None:
     """The short forms become a tensor."""
     if "value" in node.attributes or "sparse_value" in node.attributes:
         return
@@ -42,7 +48,7 @@ def constant_12_11(b: Writer, node: Node) -> None:
 
 
 @downgrade("Constant", below=11)
-def constant_11_9(b: Writer, node: Node) -> None:
+def constant_11_9(b: Rewriter, node: Node) -> None:
     """A sparse tensor becomes dense."""
     tensor = stored_tensor(node.output)
     if not isinstance(tensor, SparseTensorProto):
@@ -50,11 +56,11 @@ def constant_11_9(b: Writer, node: Node) -> None:
     dense = read_constant(node.output, MAX_DENSE_ELEMENTS)
     if dense is None:
         raise CannotConvertError("its sparse tensor is too large to be made dense")
-    b.set(sparse_value=None, value=from_array(dense, weights=b.descent.model.weights))
+    b.set(sparse_value=None, value=from_array(dense, weights=b.model.weights))
 
 
 @downgrade("Constant", below=9)
-def constant_9_1(b: Writer, node: Node) -> Outputs:
+def constant_9_1(b: Rewriter, node: Node) -> Outputs:
     """One that is not floating becomes an initializer, or a Cast of doubles."""
     value, graph = node.output, node.graph
     if value.dtype >= TensorProto.BFLOAT16 or kind_of(value) == "float":
@@ -62,16 +68,14 @@ def constant_9_1(b: Writer, node: Node) -> Outputs:
     if graph.is_main and not value.is_output:
         tensor = TensorProto()
         tensor.CopyFrom(node.get("value"))
-        edit.remove_node(node)
-        edit.set_initializer(value, tensor)
-        b.has_edited = True
+        b.replace_by_initializer(tensor)
         return None
-    shared = Builder.constant(b, require_constant(value, "value"))
+    shared = b.shared_constant(require_constant(value, "value"))
     return b.add("Identity", shared, into=b.new_value("copy"))
 
 
 @dtype_fallback("ConstantOfShape")
-def made_in_float(b: Writer, node: Node) -> Outputs:
+def made_in_float(b: Rewriter, node: Node) -> Outputs:
     """A newer type is made as float and cast."""
     tensor = node.get("value")
     if tensor is None or tensor.data_type < TensorProto.BFLOAT16:
@@ -83,7 +87,7 @@ def made_in_float(b: Writer, node: Node) -> Outputs:
 
 
 @expansion("ConstantOfShape", lowest_opset=8)
-def constant_of_shape(b: Writer, node: Node) -> Outputs:
+def constant_of_shape(b: Rewriter, node: Node) -> Outputs:
     """Becomes Expand."""
     tensor = node.get("value")
     fill = np.zeros((), np.float32) if tensor is None else to_array(tensor).reshape(())
@@ -91,19 +95,19 @@ def constant_of_shape(b: Writer, node: Node) -> Outputs:
 
 
 @downgrade("Cast CastLike", below=19)
-def cast_19(b: Writer, node: Node) -> None:
+def cast_19(b: Rewriter, node: Node) -> None:
     """`saturate` goes, since it concerns only 8-bit floats."""
     b.set(saturate=None)
 
 
 @downgrade("Cast CastLike", below=24)
-def cast_24(b: Writer, node: Node) -> None:
+def cast_24(b: Rewriter, node: Node) -> None:
     """`round_mode` goes, since it concerns only float8e8m0."""
     b.set(round_mode=None)
 
 
 @expansion("CastLike")
-def cast_like(b: Writer, node: Node) -> Outputs:
+def cast_like(b: Rewriter, node: Node) -> Outputs:
     """Becomes Cast, if the type is known."""
     to = require_dtype(node.operand(1), node.output)
     options = {name: node.get(name) for name in node.attributes}
@@ -111,7 +115,7 @@ def cast_like(b: Writer, node: Node) -> Outputs:
 
 
 @downgrade("Range", below=27)
-def range_27_11(b: Writer, node: Node) -> None:
+def range_27_11(b: Rewriter, node: Node) -> None:
     """`stash_type` goes; 16-bit floats are computed in float."""
     is_short = node.output.dtype in (TensorProto.FLOAT16, TensorProto.BFLOAT16)
     if b.take("stash_type", TensorProto.FLOAT) != TensorProto.FLOAT and is_short:
@@ -119,7 +123,7 @@ def range_27_11(b: Writer, node: Node) -> None:
 
 
 @expansion("Range")
-def range_(b: Writer, node: Node) -> Outputs:
+def range_(b: Rewriter, node: Node) -> Outputs:
     """Becomes a constant, if its inputs are constant."""
     if (known := constant_of(node.output)) is not None:
         return b.new_constant(known)
@@ -134,7 +138,7 @@ def range_(b: Writer, node: Node) -> Outputs:
 
 
 @upgrade("Cast", to=6)
-def cast_1_6(b: Builder, node: Node) -> None:
+def cast_1_6(b: Rewriter, node: Node) -> None:
     """The name in `to` becomes a number. Refused if the name is unknown."""
     name = str(node.get("to"))
     if name.upper() not in _DTYPE_BY_NAME:
@@ -143,7 +147,7 @@ def cast_1_6(b: Builder, node: Node) -> None:
 
 
 @dtype_fallback("Cast")
-def cast_of_newer_constant(b: Writer, node: Node) -> Outputs:
+def cast_of_newer_constant(b: Rewriter, node: Node) -> Outputs:
     """A constant of a newer type is stored in a wider one."""
     x, to = node.operand(0), node.get("to")
     if x.dtype < TensorProto.BFLOAT16 or x.dtype not in DATA_TYPES or to == TensorProto.STRING:
@@ -151,3 +155,12 @@ def cast_of_newer_constant(b: Writer, node: Node) -> Outputs:
     wider = TensorProto.FLOAT if DATA_TYPES[x.dtype].kind == "float" else TensorProto.INT8
     wide = widened_constant(b, x, wider)
     return wide and (wide if to == wider else b.clone(wide))
+
+
+def _as_constants(b: Rewriter, node: Node) -> Outputs:
+    known = (value.const_value if value else None for value in node.outputs)
+    return [None if array is None else b.new_constant(array) for array in known]
+
+
+# The driver's last resort, for any node whose results the analysis knows.
+AS_CONSTANTS = Rule((ANY_OP,), OPERATOR, _as_constants)

@@ -6,22 +6,20 @@ import numpy as np
 from onnx import TensorProto
 
 from padcli._ir.core import Node
-from padcli._legalize.builder import Builder
-from padcli._legalize.down.registry import Outputs, downgrade
-from padcli._legalize.down.writer import Writer
-from padcli._legalize.refusals import CannotConvertError
 from padcli._legalize.require import (
     constant_of,
     is_used,
     require_constant,
     require_dtype,
+    require_opset,
     used_output,
 )
-from padcli._legalize.up.registry import require_opset, upgrade
+from padcli._rewrite.rewriter import Rewriter
+from padcli._rewrite.rule import CannotConvertError, Outputs, downgrade, upgrade
 
 
 @upgrade("Dropout", to=7, needs_facts=True)
-def dropout_6_7(b: Builder, node: Node) -> None:
+def dropout_6_7(b: Rewriter, node: Node) -> None:
     """Drops `is_test`. Training needs opset 12. Refused if test mode's mask is used."""
     if b.take("is_test", 0):
         if is_used(node, 1):
@@ -34,7 +32,7 @@ def dropout_6_7(b: Builder, node: Node) -> None:
 
 
 @upgrade("Dropout", to=10, needs_facts=True)
-def dropout_7_10(b: Builder, node: Node) -> None:
+def dropout_7_10(b: Rewriter, node: Node) -> None:
     """Casts a used mask back to the data's type. Refused below opset 15 if that is unknown."""
     if not is_used(node, 1):
         b.set_outputs(node.outputs[0])  # and with the mask goes its declared type
@@ -45,7 +43,7 @@ def dropout_7_10(b: Builder, node: Node) -> None:
 
 
 @upgrade("Dropout", to=12)
-def dropout_10_12(b: Builder, node: Node) -> None:
+def dropout_10_12(b: Rewriter, node: Node) -> None:
     """`ratio` becomes an input, and a used mask is inverted to keep its values."""
     ratio = b.take("ratio")
     # Inference ignores the ratio, but a runtime now rejects one that is out of range.
@@ -57,7 +55,7 @@ def dropout_10_12(b: Builder, node: Node) -> None:
 
 
 @downgrade("Dropout", below=12)
-def dropout_12_10(b: Writer, node: Node) -> Outputs:
+def dropout_12_10(b: Rewriter, node: Node) -> Outputs:
     """It must not be training. The ratio becomes an attribute, and the mask is all true."""
     x, ratio, training = node.operand(0), constant_of(node.input(1)), node.input(2)
     is_idle = ratio is not None and not ratio.any()
@@ -72,7 +70,7 @@ def dropout_12_10(b: Writer, node: Node) -> Outputs:
 
 
 @downgrade("Dropout", below=10)
-def dropout_10_7(b: Writer, node: Node) -> Outputs:
+def dropout_10_7(b: Rewriter, node: Node) -> Outputs:
     """The mask, typed like the data there, is cast to bool."""
     if len(node.outputs) < 2 or node.outputs[1] is None:
         return None

@@ -5,19 +5,17 @@ from __future__ import annotations
 import math
 
 from padcli._ir.core import Node, Value
-from padcli._legalize.down.registry import Outputs, expansion
-from padcli._legalize.down.writer import Writer
-from padcli._legalize.refusals import CannotConvertError
 from padcli._legalize.require import (
     require_rank,
-    size_of,
 )
+from padcli._rewrite.rewriter import Rewriter
+from padcli._rewrite.rule import CannotConvertError, Outputs, expansion
 
 Labels = list[str]  # one for each axis
 
 
 @expansion("Einsum")
-def einsum(b: Writer, node: Node) -> Outputs:
+def einsum(b: Rewriter, node: Node) -> Outputs:
     """Becomes Transpose, MatMul and ReduceSum, unless it takes a diagonal."""
     terms, wanted = _parse(node)
     x, labels = node.operand(0), terms[0]
@@ -54,14 +52,14 @@ def _labels(text: str, count: int) -> Labels:
     return [*before, *(f".{index}" for index in reversed(range(count if dots else 0))), *after]
 
 
-def _summed(b: Writer, x: Value, labels: Labels, kept: Labels) -> tuple[Value, Labels]:
+def _summed(b: Rewriter, x: Value, labels: Labels, kept: Labels) -> tuple[Value, Labels]:
     axes = [axis for axis, label in enumerate(labels) if label not in kept]
     if axes:
         x = b.add("ReduceSum", x, b.ints(axes), keepdims=0)
     return x, [label for label in labels if label in kept]
 
 
-def _ordered(b: Writer, x: Value, labels: Labels, order: Labels) -> Value:
+def _ordered(b: Rewriter, x: Value, labels: Labels, order: Labels) -> Value:
     """With an axis of size 1 for each label that it lacks."""
     present = [label for label in order if label in labels]
     if present != labels:
@@ -70,12 +68,12 @@ def _ordered(b: Writer, x: Value, labels: Labels, order: Labels) -> Value:
 
 
 def _product(
-    b: Writer, x: Value, xs: Labels, y: Value, ys: Labels, kept: Labels
+    b: Rewriter, x: Value, xs: Labels, y: Value, ys: Labels, kept: Labels
 ) -> tuple[Value, Labels]:
     batch = [label for label in xs if label in ys and label in kept]
     inner = [label for label in xs if label in ys and label not in kept]
     rows, columns = [k for k in xs if k not in ys], [k for k in ys if k not in xs]
-    sizes = [(size_of(x, xs.index(k)), size_of(y, ys.index(k))) for k in inner]
+    sizes = [(x.size_of(xs.index(k)), y.size_of(ys.index(k))) for k in inner]
     may_broadcast = any(
         (one != other and 1 in (one, other)) or (len(inner) > 1 and not (one and other))
         for one, other in sizes

@@ -7,44 +7,40 @@ from typing import Any
 from onnx import FunctionProto, NodeProto
 
 from padcli._io.proto_walk import nodes_in
-from padcli._ir import edit
 from padcli._ir.attributes import make_attribute
-from padcli._ir.core import Node, Value
+from padcli._ir.core import Node
 from padcli._ir.from_proto import imported_opsets
 from padcli._ir.functions import bound_copy
-from padcli._legalize.down.inline import rename_values
-from padcli._legalize.down.registry import Outputs, downgrade, expansion
-from padcli._legalize.down.writer import Writer
-from padcli._legalize.refusals import CannotConvertError
 from padcli._legalize.require import (
     require_dtype,
 )
-from padcli._legalize.table import version_at
+from padcli._rewrite.inline import rename_values, resolve_names
+from padcli._rewrite.rewriter import Rewriter
+from padcli._rewrite.rule import CannotConvertError, Outputs, downgrade, expansion
+from padcli._spec.versions import version_at
 
 
 @expansion("Bernoulli NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss", lowest_opset=11)
 @expansion("AffineGrid BlackmanWindow HammingWindow HannWindow", lowest_opset=11)
 @expansion("CausalConvWithState GroupedMatMul LinearAttention LogCumSumExp", lowest_opset=13)
-def by_function_body(b: Writer, node: Node) -> Outputs:
+def by_function_body(b: Rewriter, node: Node) -> Outputs:
     """Becomes the function body that ONNX defines for it."""
     body = _function_body(node)
-    b.opset = max(imported_opsets(body.opset_import).get("", node.opset), b.target)
-    values: dict[str, Value | None] = dict.fromkeys(body.input)
-    values.update(zip(body.input, node.inputs, strict=False))
-    names = {inner: value.name if value else "" for inner, value in values.items()} | {"": ""}
+    b.opset = max(imported_opsets(body.opset_import).get("", node.opset), b.target_opset)
+    names = dict.fromkeys(["", *body.input], "")
+    names |= {inner: v.name for inner, v in zip(body.input, node.inputs, strict=False) if v}
     stem = next(value.name for value in node.outputs if value)
 
     def rename(name: str) -> str:
         if name not in names:
-            names[name] = b.descent.model.new_name(f"{stem}_{name}")
+            names[name] = b.model.new_name(f"{stem}_{name}")
         return names[name]
 
     rename_values(body.node, rename)
     graph = node.graph
     for inner in body.node:
-        inputs = [graph.lookup(name) if name else None for name in inner.input]
-        outputs = [Value(name, graph) if name else None for name in inner.output]
-        graph.values.update((value.name, value) for value in outputs if value)
+        inputs, outputs = resolve_names(inner, graph)
+        b.release(outputs)
         b.add_node(inner.op_type, inputs, outputs, **{a.name: a for a in inner.attribute})
     return [graph.values.get(names.get(name, "")) for name in body.output]
 
@@ -84,7 +80,7 @@ def _function_body(node: Node) -> FunctionProto:
 
 
 @downgrade("CausalConvWithState", below=29)
-def causal_conv_29_27(b: Writer, node: Node) -> Outputs:
+def causal_conv_29_27(b: Rewriter, node: Node) -> Outputs:
     """A dilation needs the function body."""
     if node.get("dilation", 1) != 1:
         return by_function_body(b, node)
@@ -93,10 +89,10 @@ def causal_conv_29_27(b: Writer, node: Node) -> Outputs:
 
 
 @downgrade("LinearAttention", below=29)
-def linear_attention_29_27(b: Writer, node: Node) -> Outputs:
+def linear_attention_29_27(b: Rewriter, node: Node) -> Outputs:
     """`v_num_heads` and the `states` output need the function body."""
     if node.get("v_num_heads", 0) not in (0, node.get("kv_num_heads")) or any(node.outputs[2:]):
         return by_function_body(b, node)
     b.set(v_num_heads=None)
-    edit.set_outputs(node, node.outputs[:2])
+    b.set_outputs(*node.outputs[:2])
     return None

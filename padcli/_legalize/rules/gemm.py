@@ -5,27 +5,24 @@ from __future__ import annotations
 import numpy as np
 
 from padcli._ir.core import Node, Value
-from padcli._legalize.builder import Builder
-from padcli._legalize.down.registry import Outputs, downgrade
-from padcli._legalize.down.writer import Writer
-from padcli._legalize.refusals import CannotConvertError
 from padcli._legalize.require import (
     kind_of,
     require_dtype,
     require_rank,
 )
-from padcli._legalize.up.registry import upgrade
+from padcli._rewrite.rewriter import Rewriter
+from padcli._rewrite.rule import CannotConvertError, Outputs, downgrade, upgrade
 from padcli._spec.dtypes import numpy_dtype
 
 
 @upgrade("Gemm", to=7)
-def gemm_6_7(b: Builder, node: Node) -> None:
+def gemm_6_7(b: Rewriter, node: Node) -> None:
     """Drops `broadcast`."""
     b.set(broadcast=None)
 
 
 @downgrade("Gemm", below=29)
-def gemm_29_13(b: Writer, node: Node) -> Outputs:
+def gemm_29_13(b: Rewriter, node: Node) -> Outputs:
     """An A that is not a matrix needs MatMul."""
     x, y = node.operand(0), node.operand(1)
     alpha, beta = node.get("alpha", 1.0), node.get("beta", 1.0)
@@ -43,12 +40,12 @@ def gemm_29_13(b: Writer, node: Node) -> Outputs:
     return b.add("Add", product, _scaled(b, bias, beta)) if bias else product
 
 
-def _scaled(b: Writer, x: Value, factor: float) -> Value:
+def _scaled(b: Rewriter, x: Value, factor: float) -> Value:
     return x if factor == 1 else b.add("Mul", x, b.scalar_like(factor, x))
 
 
 @downgrade("Gemm", below=11)
-def gemm_11_9(b: Writer, node: Node) -> None:
+def gemm_11_9(b: Rewriter, node: Node) -> None:
     """A missing C becomes zero."""
     if node.input(2) is None:
         x, y = node.operand(0), node.operand(1)

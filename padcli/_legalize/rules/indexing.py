@@ -5,30 +5,23 @@ from __future__ import annotations
 from onnx import TensorProto
 
 from padcli._ir.core import Node, Value
-from padcli._legalize.builder import Builder
-from padcli._legalize.down.registry import Outputs, downgrade, dtype_fallback, expansion
-from padcli._legalize.down.writer import Writer
-from padcli._legalize.refusals import CannotConvertError
 from padcli._legalize.require import (
     constant_of,
     counted_from_front,
     require_dtype,
     require_rank,
-    size_of,
 )
-from padcli._legalize.up.registry import upgrade
+from padcli._rewrite.rewriter import Rewriter
+from padcli._rewrite.rule import (
+    CannotConvertError,
+    Outputs,
+    downgrade,
+    dtype_fallback,
+    expansion,
+    upgrade,
+)
+from padcli._spec.traits import GIVES_INDICES_OR_SIZES, MOVES_ELEMENTS
 
-_NEVER_NEGATIVE = ("ArgMax", "ArgMin", "NonMaxSuppression", "NonZero", "Shape", "Size")
-_ONLY_MOVE = (
-    "Flatten",
-    "Gather",
-    "Identity",
-    "Reshape",
-    "Slice",
-    "Squeeze",
-    "Transpose",
-    "Unsqueeze",
-)
 _MAX_VISITS = 16
 
 
@@ -38,14 +31,14 @@ def _is_never_negative(value: Value) -> bool:
             return bool(array.min(initial=0) >= 0)
         producer = value.producer
         op = producer.standard_op if producer else ""
-        if producer is None or op not in _ONLY_MOVE:
+        if producer is None or op not in MOVES_ELEMENTS:
             is_rank = producer is not None and op == "TopK" and value is not producer.outputs[0]
-            return is_rank or op in _NEVER_NEGATIVE
+            return is_rank or op in GIVES_INDICES_OR_SIZES
         value = producer.operand(0)
     return False
 
 
-def _from_front(b: Writer, indices: Value, size: Value) -> Value:
+def _from_front(b: Rewriter, indices: Value, size: Value) -> Value:
     """Add the size to negative indices. Old runtimes compare floats only, and the sign survives."""
     dtype = require_dtype(indices)
     is_negative = b.add("Less", b.cast(indices, TensorProto.FLOAT), b.scalar(0))
@@ -54,7 +47,7 @@ def _from_front(b: Writer, indices: Value, size: Value) -> Value:
 
 
 @downgrade("Gather", below=11)
-def gather_11_1(b: Writer, node: Node) -> None:
+def gather_11_1(b: Rewriter, node: Node) -> None:
     """A negative axis, and indices that may be negative, are counted from the front."""
     x, indices, axis = node.operand(0), node.operand(1), node.get("axis", 0)
     if axis < 0:
@@ -64,7 +57,7 @@ def gather_11_1(b: Writer, node: Node) -> None:
 
 
 @downgrade("OneHot", below=11)
-def one_hot_11_9(b: Writer, node: Node) -> None:
+def one_hot_11_9(b: Rewriter, node: Node) -> None:
     """A negative axis, and indices that may be negative, are counted from the front."""
     indices, depth, axis = node.operand(0), node.operand(1), node.get("axis", -1)
     if axis < -1:
@@ -86,30 +79,30 @@ def one_hot_11_9(b: Writer, node: Node) -> None:
 
 
 @downgrade("ScatterElements ScatterND", below=16)
-def scatter_16_13(b: Writer, node: Node) -> None:
+def scatter_16_13(b: Rewriter, node: Node) -> None:
     """It must have no reduction."""
     if (reduction := b.take("reduction", "none")) != "none":
         raise CannotConvertError(f"it has no reduction {reduction} before opset 16")
 
 
 @downgrade("ScatterElements ScatterND", below=18)
-def scatter_18_16(b: Writer, node: Node) -> None:
+def scatter_18_16(b: Rewriter, node: Node) -> None:
     """Its reduction must not be max or min."""
     if (reduction := node.get("reduction")) in ("max", "min"):
         raise CannotConvertError(f"it has no reduction {reduction} before opset 18")
 
 
 @downgrade("ScatterElements ScatterND", below=29)
-def scatter_29_18(b: Writer, node: Node) -> None:
+def scatter_29_18(b: Rewriter, node: Node) -> None:
     """Its reduction must not be mean."""
     if node.get("reduction") == "mean":
         raise CannotConvertError("it has no reduction mean before opset 29")
-    if node.op == "ScatterND" and size_of(node.operand(1), -1) == 0:
+    if node.op == "ScatterND" and node.operand(1).size_of(-1) == 0:
         raise CannotConvertError("it takes no empty index tuples before opset 29")
 
 
 @expansion("ScatterElements", lowest_opset=9, after_steps=True)
-def scatter_elements(b: Writer, node: Node) -> Outputs:
+def scatter_elements(b: Rewriter, node: Node) -> Outputs:
     """Becomes Scatter."""
     x, indices, updates = (node.operand(index) for index in range(3))
     axis = node.get("axis", 0)
@@ -122,7 +115,7 @@ def scatter_elements(b: Writer, node: Node) -> Outputs:
 
 
 @downgrade("GatherND", below=12)
-def gather_nd_12_11(b: Writer, node: Node) -> None:
+def gather_nd_12_11(b: Rewriter, node: Node) -> None:
     """The positions along `batch_dims` are put in front of each index."""
     batch_axes = b.take("batch_dims", 0)
     if not batch_axes:
@@ -137,13 +130,13 @@ def gather_nd_12_11(b: Writer, node: Node) -> None:
     b.set_inputs(x, b.add("Concat", *coordinates, indices, axis=rank - 1))
 
 
-def _along(b: Writer, count: Value, axis: int, rank: int) -> Value:
+def _along(b: Rewriter, count: Value, axis: int, rank: int) -> Value:
     """Positions that broadcast along one axis of a tensor of this rank."""
     return b.unsqueeze(b.positions(count), *range(1, rank - axis))
 
 
 @expansion("Trilu", lowest_opset=9)
-def trilu(b: Writer, node: Node) -> Outputs:
+def trilu(b: Rewriter, node: Node) -> Outputs:
     """Becomes Where on a mask made of row and column numbers."""
     x, k = node.operand(0), node.input(1)
     diagonal = b.add("Sub", b.positions(b.size(x, -1)), _along(b, b.size(x, -2), 0, 2))
@@ -161,13 +154,13 @@ def trilu(b: Writer, node: Node) -> Outputs:
 
 
 @upgrade("Scatter", to=11)
-def scatter_9_11(b: Builder, node: Node) -> None:
+def scatter_9_11(b: Rewriter, node: Node) -> None:
     """Becomes ScatterElements."""
     b.rename("ScatterElements")
 
 
 @dtype_fallback("GatherND ScatterND")
-def indices_as_int64(b: Writer, node: Node) -> Outputs:
+def indices_as_int64(b: Rewriter, node: Node) -> Outputs:
     """Indices in int32 are cast to int64."""
     data, indices, *rest = node.inputs
     if indices is None or indices.dtype != TensorProto.INT32:

@@ -7,31 +7,39 @@ from typing import Any
 from onnx import TensorProto
 
 from padcli._ir.core import Node, Value
-from padcli._legalize.builder import Builder
-from padcli._legalize.down.registry import Outputs, downgrade, dtype_fallback
-from padcli._legalize.down.writer import END, Writer
-from padcli._legalize.refusals import CannotConvertError
 from padcli._legalize.require import (
     counted_from_front,
     is_size_of,
     known_elements,
     known_integers,
     require_ints,
+    require_opset,
     require_rank,
 )
 from padcli._legalize.rules.reductions import ALL_BUT_SUM
-from padcli._legalize.up.registry import require_opset, upgrade
+from padcli._rewrite.builder import END
+from padcli._rewrite.rewriter import Rewriter
+from padcli._rewrite.rule import (
+    ANY_OP,
+    CannotConvertError,
+    Outputs,
+    downgrade,
+    dtype_fallback,
+    rule,
+    upgrade,
+)
+from padcli._spec.causes import NEGATIVE_AXIS
 
 
 @upgrade("Concat", to=4)
-def concat_1_4(b: Builder, node: Node) -> None:
+def concat_1_4(b: Rewriter, node: Node) -> None:
     """Writes out the old default of `axis`."""
     if "axis" not in node.attributes:
         b.set(axis=1)
 
 
 @upgrade("Reshape", to=5)
-def reshape_1_5(b: Builder, node: Node) -> None:
+def reshape_1_5(b: Rewriter, node: Node) -> None:
     """`shape` becomes an input. Refused if it is absent."""
     if "shape" not in node.attributes:
         raise CannotConvertError("it has no shape attribute")
@@ -40,7 +48,7 @@ def reshape_1_5(b: Builder, node: Node) -> None:
 
 
 @upgrade("Tile", to=6, needs_facts=True)
-def tile_1_6(b: Builder, node: Node) -> None:
+def tile_1_6(b: Rewriter, node: Node) -> None:
     """A count and an axis become a count per axis. Needs opset 11 unless all is known."""
     x, count, axis = node.operand(0), node.operand(1), node.operand(2)
     counts, axes = known_integers(count, 1), known_integers(axis, 1)
@@ -63,13 +71,13 @@ def tile_1_6(b: Builder, node: Node) -> None:
 
 
 @upgrade("Unsqueeze", to=13)
-def unsqueeze_11_13(b: Builder, node: Node) -> None:
+def unsqueeze_11_13(b: Rewriter, node: Node) -> None:
     """`axes` becomes an input."""
     b.set_inputs(node.operand(0), b.ints(b.take("axes")))
 
 
 @upgrade("Squeeze", to=13)
-def squeeze_11_13(b: Builder, node: Node) -> None:
+def squeeze_11_13(b: Rewriter, node: Node) -> None:
     """`axes` becomes an input."""
     if axes := b.take("axes"):
         b.set_inputs(node.operand(0), b.ints(axes))
@@ -77,7 +85,8 @@ def squeeze_11_13(b: Builder, node: Node) -> None:
 
 @downgrade("ArgMax ArgMin Compress Concat Flatten Split Squeeze Unsqueeze", below=11)
 @downgrade(f"ReduceSum {ALL_BUT_SUM}", below=11)
-def axes_from_front(b: Writer, node: Node) -> None:
+@rule(ANY_OP, NEGATIVE_AXIS)
+def axes_from_front(b: Rewriter, node: Node) -> None:
     """Negative axes are counted from the front."""
     alike = [*node.inputs, *node.outputs] if node.op in ("Concat", "Split") else node.inputs[:1]
     if node.get("axis", 0) < 0:
@@ -89,7 +98,7 @@ def axes_from_front(b: Writer, node: Node) -> None:
 
 
 @downgrade("Squeeze Unsqueeze", below=13)
-def squeeze_13_11(b: Writer, node: Node) -> Outputs:
+def squeeze_13_11(b: Rewriter, node: Node) -> Outputs:
     """Constant axes become an attribute."""
     x, given = node.operand(0), node.input(1)
     axes = require_ints(given, "axes") if given else []
@@ -101,7 +110,7 @@ def squeeze_13_11(b: Writer, node: Node) -> Outputs:
 
 
 @downgrade("Shape", below=15)
-def shape_15_13(b: Writer, node: Node) -> Outputs:
+def shape_15_13(b: Rewriter, node: Node) -> Outputs:
     """`start` and `end` become a Slice."""
     start, end = b.take("start", 0), b.take("end", END)
     x = node.operand(0)
@@ -113,7 +122,7 @@ def shape_15_13(b: Writer, node: Node) -> Outputs:
 
 
 @downgrade("Reshape", below=14)
-def reshape_14_13(b: Writer, node: Node) -> Outputs:
+def reshape_14_13(b: Rewriter, node: Node) -> Outputs:
     """`allowzero` goes where a zero cannot be misread; else the data is given the zeros first."""
     x, shape = node.operand(0), node.operand(1)
     if not b.take("allowzero", 0) or _zeros_are_harmless(x, known_elements(shape)):
@@ -138,7 +147,7 @@ def _zeros_are_harmless(x: Value, elements: list[Any] | None) -> bool:
 
 
 @downgrade("DepthToSpace", below=11)
-def depth_to_space_11_1(b: Writer, node: Node) -> Outputs:
+def depth_to_space_11_1(b: Rewriter, node: Node) -> Outputs:
     """For mode CRD the channels are reordered with Gather."""
     if b.take("mode", "DCR") == "DCR":
         return None
@@ -147,7 +156,7 @@ def depth_to_space_11_1(b: Writer, node: Node) -> Outputs:
 
 
 @dtype_fallback("DepthToSpace")
-def depth_to_space_in_float(b: Writer, node: Node) -> Outputs:
+def depth_to_space_in_float(b: Rewriter, node: Node) -> Outputs:
     """Bytes go through float, the type that runtimes have a kernel for."""
     x = node.operand(0)
     if x.dtype not in (TensorProto.INT8, TensorProto.UINT8):
@@ -156,7 +165,7 @@ def depth_to_space_in_float(b: Writer, node: Node) -> Outputs:
 
 
 @downgrade("SpaceToDepth", below=28)
-def space_to_depth_28_13(b: Writer, node: Node) -> Outputs:
+def space_to_depth_28_13(b: Rewriter, node: Node) -> Outputs:
     """For mode CRD the channels are reordered with Gather."""
     if b.take("mode", "DCR") == "DCR":
         return None
@@ -165,6 +174,6 @@ def space_to_depth_28_13(b: Writer, node: Node) -> Outputs:
     return _channels_transposed(b, b.clone(x), channels, (block, -1))
 
 
-def _channels_transposed(b: Writer, x: Value, channels: Value, grid: tuple[int, int]) -> Value:
+def _channels_transposed(b: Rewriter, x: Value, channels: Value, grid: tuple[int, int]) -> Value:
     order = b.add("Transpose", b.reshape(b.positions(channels), *grid), perm=[1, 0])
     return b.add("Gather", x, b.reshape(order, -1), axis=1)

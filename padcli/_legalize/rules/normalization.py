@@ -6,10 +6,6 @@ import numpy as np
 from onnx import TensorProto
 
 from padcli._ir.core import Node, Value
-from padcli._legalize.builder import Builder
-from padcli._legalize.down.registry import Outputs, downgrade, expansion
-from padcli._legalize.down.writer import Writer
-from padcli._legalize.refusals import CannotConvertError
 from padcli._legalize.require import (
     counted_from_front,
     is_used,
@@ -17,7 +13,8 @@ from padcli._legalize.require import (
     require_rank,
 )
 from padcli._legalize.rules.as_matrix import run_flattened
-from padcli._legalize.up.registry import upgrade
+from padcli._rewrite.rewriter import Rewriter
+from padcli._rewrite.rule import CannotConvertError, Outputs, downgrade, expansion, upgrade
 
 _EPSILON = float(np.float32(1e-5))
 _MVN_EPSILON = float(np.float32(1e-9))
@@ -29,7 +26,7 @@ def _has_statistics(node: Node) -> bool:
 
 
 @upgrade("BatchNormalization", to=7)
-def batch_normalization_6_7(b: Builder, node: Node) -> None:
+def batch_normalization_6_7(b: Rewriter, node: Node) -> None:
     """Drops `is_test`. Refused if the outputs do not fit the mode."""
     if b.take("is_test", 0):
         if is_used(node, 1):
@@ -43,7 +40,7 @@ def batch_normalization_6_7(b: Builder, node: Node) -> None:
 
 
 @upgrade("BatchNormalization", to=9, needs_facts=True)
-def batch_normalization_7_9(b: Builder, node: Node) -> None:
+def batch_normalization_7_9(b: Rewriter, node: Node) -> None:
     """With `spatial=0`, runs on the flattened input. Refused if the statistics are used then."""
     if b.take("spatial", 1):
         return
@@ -56,13 +53,12 @@ def batch_normalization_7_9(b: Builder, node: Node) -> None:
         if _has_statistics(node):
             raise CannotConvertError("it trains with spatial=0 on parameters that are per channel")
         return
-    for statistic in filter(None, node.outputs[1:]):
-        statistic.is_stale = True
+    b.mark_outputs_stale(first=1)
     run_flattened(b, 1, *(b.add("Reshape", value, b.ints([-1])) for value in parameters))
 
 
 @upgrade("BatchNormalization", to=14)
-def batch_normalization_9_14(b: Builder, node: Node) -> None:
+def batch_normalization_9_14(b: Rewriter, node: Node) -> None:
     """Training is asked for by `training_mode`. Refused if a saved statistic is used."""
     if is_used(node, 3):
         raise CannotConvertError("its saved_mean or saved_var is used, and opset 14 removes both")
@@ -75,7 +71,7 @@ def batch_normalization_9_14(b: Builder, node: Node) -> None:
 
 
 @upgrade("GroupNormalization", to=21, needs_facts=True)
-def group_normalization_18_21(b: Builder, node: Node) -> None:
+def group_normalization_18_21(b: Rewriter, node: Node) -> None:
     """Repeats the scale and bias of each group for its channels, and keeps double precision."""
     x, groups = node.operand(0), node.get("num_groups")
     channels = x.shape[1] if x.shape and len(x.shape) > 1 else None
@@ -92,7 +88,7 @@ def group_normalization_18_21(b: Builder, node: Node) -> None:
         b.set(stash_type=TensorProto.DOUBLE)
 
 
-def _stashed(b: Writer, node: Node) -> Value:
+def _stashed(b: Rewriter, node: Node) -> Value:
     """The data in the type of the statistics. As in ONNX Runtime, that is never a narrower one."""
     x = node.operand(0)
     if x.dtype == TensorProto.DOUBLE:
@@ -102,11 +98,11 @@ def _stashed(b: Writer, node: Node) -> Value:
     )
 
 
-def _cast_like(b: Writer, value: Value, like: Value) -> Value:
+def _cast_like(b: Rewriter, value: Value, like: Value) -> Value:
     return value if value.dtype == like.dtype else b.cast_like(value, like)
 
 
-def _axes_from(b: Writer, node: Node) -> Value:
+def _axes_from(b: Rewriter, node: Node) -> Value:
     x, axis = node.operand(0), node.get("axis", -1)
     if axis >= 0:
         rank = require_rank(x)
@@ -114,16 +110,16 @@ def _axes_from(b: Writer, node: Node) -> Value:
     return b.ints(range(axis, 0))
 
 
-def _mean_square(b: Writer, x: Value, axes: Value) -> Value:
+def _mean_square(b: Rewriter, x: Value, axes: Value) -> Value:
     return b.add("ReduceMean", b.add("Pow", x, b.scalar_like(2, x)), axes)
 
 
-def _root(b: Writer, node: Node, variance: Value) -> Value:
+def _root(b: Rewriter, node: Node, variance: Value) -> Value:
     epsilon = b.scalar_like(node.get("epsilon", _EPSILON), variance)
     return b.add("Sqrt", b.add("Add", variance, epsilon))
 
 
-def _standardised(b: Writer, node: Node, x: Value, axes: Value) -> tuple[Value, Value, Value]:
+def _standardised(b: Rewriter, node: Node, x: Value, axes: Value) -> tuple[Value, Value, Value]:
     """The result, the mean and the standard deviation."""
     mean = b.add("ReduceMean", x, axes)
     centred = b.add("Sub", x, mean)
@@ -132,7 +128,7 @@ def _standardised(b: Writer, node: Node, x: Value, axes: Value) -> tuple[Value, 
 
 
 @expansion("LayerNormalization")
-def layer_normalization(b: Writer, node: Node) -> Outputs:
+def layer_normalization(b: Rewriter, node: Node) -> Outputs:
     """Becomes ReduceMean and arithmetic, with the statistics in float."""
     x, scale, bias = node.operand(0), node.operand(1), node.input(2)
     y, mean, deviation = _standardised(b, node, _stashed(b, node), _axes_from(b, node))
@@ -146,7 +142,7 @@ def layer_normalization(b: Writer, node: Node) -> Outputs:
 
 
 @expansion("RMSNormalization")
-def rms_normalization(b: Writer, node: Node) -> Outputs:
+def rms_normalization(b: Rewriter, node: Node) -> Outputs:
     """Becomes ReduceMean and arithmetic, with the statistics in float."""
     x, scale = _stashed(b, node), node.operand(1)
     y = b.add("Div", x, _root(b, node, _mean_square(b, x, _axes_from(b, node))))
@@ -155,7 +151,7 @@ def rms_normalization(b: Writer, node: Node) -> Outputs:
 
 @downgrade("GroupNormalization", below=21)
 @expansion("GroupNormalization")
-def group_normalization(b: Writer, node: Node) -> Outputs:
+def group_normalization(b: Rewriter, node: Node) -> Outputs:
     """Becomes Reshape, InstanceNormalization, Mul and Add; version 18 is deprecated."""
     x, groups = node.operand(0), node.get("num_groups")
     rows = b.reshape(_stashed(b, node), 0, groups, -1)
@@ -173,17 +169,17 @@ def group_normalization(b: Writer, node: Node) -> Outputs:
     return _scaled_and_shifted(b, node, b.add("Reshape", y, b.add("Shape", x)), x.rank)
 
 
-def _per_channel(b: Writer, vector: Value, rank: int) -> Value:
+def _per_channel(b: Rewriter, vector: Value, rank: int) -> Value:
     return b.unsqueeze(vector, *range(1, rank - 1))
 
 
-def _scaled_and_shifted(b: Writer, node: Node, y: Value, rank: int) -> Value:
+def _scaled_and_shifted(b: Rewriter, node: Node, y: Value, rank: int) -> Value:
     scale, bias = (_cast_like(b, _per_channel(b, node.operand(i), rank), y) for i in (1, 2))
     return b.add("Add", b.add("Mul", y, scale), bias)
 
 
 @downgrade("BatchNormalization", below=14)
-def batch_normalization_14_9(b: Writer, node: Node) -> Outputs:
+def batch_normalization_14_9(b: Rewriter, node: Node) -> Outputs:
     """`training_mode` goes; training itself becomes ReduceMean and arithmetic."""
     if not b.take("training_mode", 0):
         if any(node.outputs[1:]):
@@ -204,8 +200,15 @@ def batch_normalization_14_9(b: Writer, node: Node) -> Outputs:
     return results
 
 
+@upgrade("MeanVarianceNormalization", to=13)
+def mean_variance_9_13(b: Rewriter, node: Node) -> None:
+    """Writes out the default `axes`, on which onnx's checker fails from this version."""
+    if "axes" not in node.attributes:
+        b.set(axes=[0, 2, 3])
+
+
 @downgrade("MeanVarianceNormalization", below=29)
-def mean_variance_29_13(b: Writer, node: Node) -> Outputs:
+def mean_variance_29_13(b: Rewriter, node: Node) -> Outputs:
     """Becomes the formula, since runtimes add no epsilon in the older version."""
     epsilon = node.get("epsilon", _MVN_EPSILON)
     x, axes = _stashed(b, node), b.ints(node.get("axes", (0, 2, 3)))

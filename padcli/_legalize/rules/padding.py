@@ -8,10 +8,6 @@ import numpy as np
 from onnx import TensorProto
 
 from padcli._ir.core import Node, Value
-from padcli._legalize.builder import Builder
-from padcli._legalize.down.registry import Outputs, downgrade, dtype_fallback, expansion
-from padcli._legalize.down.writer import END, Writer
-from padcli._legalize.refusals import CannotConvertError
 from padcli._legalize.require import (
     as_float_attribute,
     constant_of,
@@ -20,9 +16,17 @@ from padcli._legalize.require import (
     require_dtype,
     require_ints,
     require_rank,
-    size_of,
 )
-from padcli._legalize.up.registry import upgrade
+from padcli._rewrite.builder import END
+from padcli._rewrite.rewriter import Rewriter
+from padcli._rewrite.rule import (
+    CannotConvertError,
+    Outputs,
+    downgrade,
+    dtype_fallback,
+    expansion,
+    upgrade,
+)
 from padcli._spec.dtypes import numpy_dtype
 from padcli.errors import InvalidOperationError
 from padcli.ops import center_crop_pad_shape
@@ -37,7 +41,7 @@ _WITHOUT_CARRIER = (
 
 
 @downgrade("Pad", below=19)
-def pad_19_18(b: Writer, node: Node) -> Outputs:
+def pad_19_18(b: Rewriter, node: Node) -> Outputs:
     """Mode wrap becomes Slice and Concat, or Gather."""
     if node.get("mode") != "wrap":
         return None
@@ -54,11 +58,11 @@ def pad_19_18(b: Writer, node: Node) -> Outputs:
 def _padded_axes(node: Node) -> list[int]:
     if given := node.input(3):
         return require_ints(given, "axes")
-    count = size_of(node.operand(1), 0)
+    count = node.operand(1).size_of(0)
     return list(range(require_rank(node.operand(0)) if count is None else count // 2))
 
 
-def _wrapped_at_run_time(b: Writer, x: Value, axis: int, begin: Value, end: Value) -> Value:
+def _wrapped_at_run_time(b: Rewriter, x: Value, axis: int, begin: Value, end: Value) -> Value:
     """Negative amounts crop first, and what is left is repeated."""
     zero, size = b.ints([0]), b.size(x, axis)
     cut = b.add("Min", begin, zero)
@@ -69,7 +73,7 @@ def _wrapped_at_run_time(b: Writer, x: Value, axis: int, begin: Value, end: Valu
     return b.add("Gather", x, b.add("Sub", inside, cut), axis=axis)
 
 
-def _pad_without_pad(b: Writer, node: Node) -> Value:
+def _pad_without_pad(b: Rewriter, node: Node) -> Value:
     """Any mode and type, for constant amounts."""
     x, mode = node.operand(0), node.get("mode", "constant")
     amounts, axes = require_ints(node.operand(1), "amounts"), _padded_axes(node)
@@ -86,7 +90,7 @@ def _pad_without_pad(b: Writer, node: Node) -> Value:
     return x
 
 
-def _filled(b: Writer, x: Value, axis: int, begin: int, end: int, fill: Value | None) -> Value:
+def _filled(b: Rewriter, x: Value, axis: int, begin: int, end: int, fill: Value | None) -> Value:
     dtype, shape = require_dtype(x, fill), b.add("Shape", x)
     if fill is None:
         fill = b.constant(np.array("" if dtype == TensorProto.STRING else 0, numpy_dtype(dtype)))
@@ -98,8 +102,8 @@ def _filled(b: Writer, x: Value, axis: int, begin: int, end: int, fill: Value | 
     return b.add("Concat", *head, x, *tail, axis=axis)
 
 
-def _bordered(b: Writer, x: Value, axis: int, begin: int, end: int, mode: str) -> Value:
-    size = size_of(x, axis)
+def _bordered(b: Rewriter, x: Value, axis: int, begin: int, end: int, mode: str) -> Value:
+    size = x.size_of(axis)
     if mode == "wrap" and max(begin, end) <= (size or 1):
         head = [b.slice(x, axis, -begin, END)] if begin else []
         tail = [b.slice(x, axis, 0, end)] if end else []
@@ -122,7 +126,7 @@ def _bordered(b: Writer, x: Value, axis: int, begin: int, end: int, mode: str) -
 
 
 @downgrade("Pad", below=18)
-def pad_18_13(b: Writer, node: Node) -> Outputs:
+def pad_18_13(b: Rewriter, node: Node) -> Outputs:
     """`axes` are spelt out as amounts for every axis."""
     x, amounts, axes = node.operand(0), node.operand(1), node.input(3)
     if axes is None or node.get("mode") == "wrap":  # PyTorch writes wrap at opset 18 too
@@ -145,13 +149,13 @@ def pad_18_13(b: Writer, node: Node) -> Outputs:
 
 
 @dtype_fallback("Pad")
-def pad_of_other_type(b: Writer, node: Node) -> Outputs:
+def pad_of_other_type(b: Rewriter, node: Node) -> Outputs:
     """Strings become Concat or Gather."""
     return _pad_without_pad(b, node) if node.operand(0).dtype in _WITHOUT_CARRIER else None
 
 
 @downgrade("Pad", below=11)
-def pad_11_2(b: Writer, node: Node) -> Outputs:
+def pad_11_2(b: Rewriter, node: Node) -> Outputs:
     """Constant amounts become an attribute. A fill that a float cannot hold needs Concat."""
     x, amounts = node.operand(0), require_ints(node.operand(1), "amounts")
     fill = node.input(2) if node.get("mode", "constant") == "constant" else None
@@ -166,7 +170,7 @@ def pad_11_2(b: Writer, node: Node) -> Outputs:
 
 
 @expansion("CenterCropPad")
-def center_crop_pad(b: Writer, node: Node) -> Outputs:
+def center_crop_pad(b: Rewriter, node: Node) -> Outputs:
     """Becomes Slice and Pad; with unknown sizes, a Pad whose amounts are computed."""
     x, wanted = node.operand(0), b.cast(node.operand(1), TensorProto.INT64)
     axes = node.get("axes")
@@ -195,13 +199,13 @@ def center_crop_pad(b: Writer, node: Node) -> Outputs:
 
 
 @upgrade("Pad", to=2)
-def pad_1_2(b: Builder, node: Node) -> None:
+def pad_1_2(b: Rewriter, node: Node) -> None:
     """`paddings` becomes `pads`."""
     b.set(pads=b.take("paddings"))
 
 
 @upgrade("Pad", to=11, needs_facts=True)
-def pad_2_11(b: Builder, node: Node) -> None:
+def pad_2_11(b: Rewriter, node: Node) -> None:
     """`pads` and `value` become inputs. A value of unknown element type needs opset 15."""
     x, pads, number = node.operand(0), b.take("pads"), b.take("value", 0.0)
     is_default = number == 0 and math.copysign(1, number) > 0

@@ -7,23 +7,20 @@ import math
 from typing import NamedTuple
 
 from padcli._ir.core import Node, Value
-from padcli._legalize.builder import Builder
-from padcli._legalize.down.registry import Outputs, downgrade
-from padcli._legalize.down.writer import END, Writer
-from padcli._legalize.refusals import CannotConvertError
 from padcli._legalize.require import (
     float_attribute_as_input,
     kind_of,
     require_dtype,
     require_size,
-    size_of,
     used_output,
 )
-from padcli._legalize.up.registry import upgrade
+from padcli._rewrite.builder import END
+from padcli._rewrite.rewriter import Rewriter
+from padcli._rewrite.rule import CannotConvertError, Outputs, downgrade, upgrade
 
 
 @upgrade("LpPool GlobalLpPool", to=2, needs_facts=True)
-def lp_pool_1_2(b: Builder, node: Node) -> None:
+def lp_pool_1_2(b: Rewriter, node: Node) -> None:
     """`p` becomes an integer, or Pow nodes if it is a fraction. LpPool needs `kernel_shape`."""
     if node.op == "LpPool" and "kernel_shape" not in node.attributes:
         raise CannotConvertError("it has no kernel_shape")
@@ -43,11 +40,10 @@ def lp_pool_1_2(b: Builder, node: Node) -> None:
 
 
 @upgrade("AveragePool LpPool MaxPool", to=22, needs_facts=True)
-def ceil_mode_pool_to_22(b: Builder, node: Node) -> None:
+def ceil_mode_pool_to_22(b: Rewriter, node: Node) -> None:
     """Clears declared sizes that counted a last window which starts in the padding."""
     if node.get("ceil_mode") and _may_drop_window(node):
-        for output in filter(None, node.outputs):
-            output.is_stale = True
+        b.mark_outputs_stale()
 
 
 def _may_drop_window(node: Node) -> bool:
@@ -68,6 +64,8 @@ def _may_drop_window(node: Node) -> bool:
 
 
 class _Axis(NamedTuple):
+    """The windows along one spatial axis."""
+
     kernel: int
     stride: int
     dilation: int
@@ -86,7 +84,7 @@ def _axes_of(node: Node) -> list[_Axis]:
         raise CannotConvertError("its kernel, strides, dilations and pads do not fit together")
     axes = []
     for i, (kernel, stride, dilation) in enumerate(zip(kernels, strides, dilations, strict=True)):
-        begin, end, size = pads[i], pads[count + i], size_of(x, 2 + i)
+        begin, end, size = pads[i], pads[count + i], x.size_of(2 + i)
         reach, extra = (kernel - 1) * dilation + 1, 0
         if auto_pad.startswith("SAME"):
             if dilation > 1:
@@ -109,7 +107,7 @@ def _is_same(node: Node) -> bool:
 
 
 @downgrade("AveragePool LpPool MaxPool", below=22)
-def pool_22(b: Writer, node: Node) -> Outputs:
+def pool_22(b: Rewriter, node: Node) -> Outputs:
     """Where ceil_mode would keep a window that starts in the padding, it becomes pads."""
     if not node.get("ceil_mode", 0) or _is_same(node):
         return None
@@ -117,7 +115,7 @@ def pool_22(b: Writer, node: Node) -> Outputs:
 
 
 @downgrade("AveragePool", below=19)
-def average_pool_19_11(b: Writer, node: Node) -> Outputs:
+def average_pool_19_11(b: Rewriter, node: Node) -> Outputs:
     """Dilations become a sum of strided slices."""
     if _is_dilated(node):
         return _by_slices(b, node)
@@ -127,7 +125,7 @@ def average_pool_19_11(b: Writer, node: Node) -> Outputs:
 
 @downgrade("AveragePool MaxPool", below=10)
 @downgrade("LpPool", below=18)
-def pool_without_ceil_mode(b: Writer, node: Node) -> Outputs:
+def pool_without_ceil_mode(b: Rewriter, node: Node) -> Outputs:
     """ceil_mode becomes pads, and dilations become strided slices."""
     if _is_dilated(node):
         return _by_slices(b, node)
@@ -143,17 +141,17 @@ def _is_dilated(node: Node) -> bool:
     return any(kernel > 1 and dilation > 1 for kernel, dilation in pairs)
 
 
-def _mark_stale(node: Node, axes: list[_Axis]) -> None:
+def _mark_stale(b: Rewriter, node: Node, axes: list[_Axis]) -> None:
     """Before opset 22, declared sizes count a window that no runtime gives."""
-    for value in filter(None, node.outputs):
-        value.is_stale |= node.opset < 22 and any(axis.drops_window for axis in axes)
+    if node.opset < 22 and any(axis.drops_window for axis in axes):
+        b.mark_outputs_stale()
 
 
-def _without_ceil_mode(b: Writer, node: Node) -> Outputs:
+def _without_ceil_mode(b: Rewriter, node: Node) -> Outputs:
     x, axes = node.operand(0), _axes_of(node)
     if any(axis.end + axis.extra >= axis.kernel for axis in axes):  # ONNX Runtime's limit on pads
         return _by_slices(b, node)
-    _mark_stale(node, axes)
+    _mark_stale(b, node, axes)
     b.set(ceil_mode=None)
     if not any(axis.extra for axis in axes):
         return None
@@ -167,12 +165,12 @@ def _without_ceil_mode(b: Writer, node: Node) -> Outputs:
     return None
 
 
-def _by_slices(b: Writer, node: Node) -> Value:
+def _by_slices(b: Rewriter, node: Node) -> Value:
     x, axes = node.operand(0), _axes_of(node)
     dtype = require_dtype(x)
     if used_output(node, 1):
         raise CannotConvertError("it has dilations and returns indices")
-    _mark_stale(node, axes)
+    _mark_stale(b, node, axes)
     pads = [0, 0, *(a.begin for a in axes), 0, 0, *(a.end + a.extra for a in axes)]
     if node.op == "MaxPool":
         lowest = {"float": -math.inf, "int": -128, "uint": 0}[kind_of(x)]
@@ -194,11 +192,11 @@ def _by_slices(b: Writer, node: Node) -> Value:
     return b.add("Div", total, _combined(b, "Add", _padded(b, ones, pads, 0), axes))
 
 
-def _padded(b: Writer, x: Value, pads: list[int], fill: float) -> Value:
+def _padded(b: Rewriter, x: Value, pads: list[int], fill: float) -> Value:
     return b.add("Pad", x, b.ints(pads), b.scalar(fill, x.dtype)) if any(pads) else x
 
 
-def _combined(b: Writer, op: str, x: Value, axes: list[_Axis]) -> Value:
+def _combined(b: Rewriter, op: str, x: Value, axes: list[_Axis]) -> Value:
     """Reduce every window, one axis at a time: a slice for each place in the kernel."""
     for index, (kernel, stride, dilation, *_) in enumerate(axes):
         taps = [
@@ -210,7 +208,7 @@ def _combined(b: Writer, op: str, x: Value, axes: list[_Axis]) -> Value:
 
 
 @downgrade("MaxPool", below=8)
-def max_pool_8_1(b: Writer, node: Node) -> None:
+def max_pool_8_1(b: Rewriter, node: Node) -> None:
     """Its indices must be unused."""
     if used_output(node, 1):
         raise CannotConvertError("it returns no indices before opset 8")

@@ -8,11 +8,6 @@ import numpy as np
 from onnx import TensorProto
 
 from padcli._ir.core import Node, Value
-from padcli._legalize.builder import Builder
-from padcli._legalize.down import legality
-from padcli._legalize.down.registry import Outputs, downgrade, dtype_fallback, expansion
-from padcli._legalize.down.writer import Writer
-from padcli._legalize.refusals import CannotConvertError
 from padcli._legalize.require import (
     counted_from_front,
     holds_integers,
@@ -20,14 +15,23 @@ from padcli._legalize.require import (
     require_rank,
 )
 from padcli._legalize.rules.widen_dtype import widened_constant
-from padcli._legalize.up.registry import upgrade
+from padcli._rewrite.rewriter import Rewriter
+from padcli._rewrite.rule import (
+    CannotConvertError,
+    Outputs,
+    downgrade,
+    dtype_fallback,
+    expansion,
+    upgrade,
+)
 from padcli._spec.dtypes import DATA_TYPES, numpy_dtype
+from padcli._spec.schemas import signature_at
 
 _BOTH = "DequantizeLinear QuantizeLinear"
 
 
 @downgrade("QuantizeLinear", below=23)
-def quantize_23_21(b: Writer, node: Node) -> Outputs:
+def quantize_23_21(b: Rewriter, node: Node) -> Outputs:
     """A `precision` other than the scale's type needs arithmetic."""
     if node.get("precision", 0) not in (0, node.operand(1).dtype):
         return as_arithmetic(b, node)
@@ -36,7 +40,7 @@ def quantize_23_21(b: Writer, node: Node) -> Outputs:
 
 
 @downgrade("DequantizeLinear", below=23)
-def dequantize_23_21(b: Writer, node: Node) -> Outputs:
+def dequantize_23_21(b: Rewriter, node: Node) -> Outputs:
     """An `output_dtype` other than the scale's type needs arithmetic."""
     if node.get("output_dtype", 0) not in (0, node.operand(1).dtype):
         return as_arithmetic(b, node)
@@ -45,7 +49,7 @@ def dequantize_23_21(b: Writer, node: Node) -> Outputs:
 
 
 @downgrade(_BOTH, below=21)
-def quantization_21_19(b: Writer, node: Node) -> Outputs:
+def quantization_21_19(b: Rewriter, node: Node) -> Outputs:
     """`output_dtype` becomes a zero point; blocks need arithmetic."""
     if node.get("block_size", 0) and not _is_per_tensor(node.operand(1)):
         return as_arithmetic(b, node)
@@ -58,13 +62,13 @@ def quantization_21_19(b: Writer, node: Node) -> Outputs:
 
 
 @downgrade("QuantizeLinear", below=19)
-def quantize_19_13(b: Writer, node: Node) -> None:
+def quantize_19_13(b: Rewriter, node: Node) -> None:
     """`saturate` goes, since it concerns only 8-bit floats."""
     b.set(saturate=None)
 
 
 @downgrade(_BOTH, below=13)
-def quantization_13_10(b: Writer, node: Node) -> Outputs:
+def quantization_13_10(b: Rewriter, node: Node) -> Outputs:
     """Scales per axis need arithmetic."""
     if not _is_per_tensor(node.operand(1)):
         return as_arithmetic(b, node)
@@ -85,7 +89,7 @@ def _is_per_tensor(scale: Value) -> bool:
 
 
 @dtype_fallback(_BOTH)
-def in_older_types(b: Writer, node: Node) -> Outputs:
+def in_older_types(b: Rewriter, node: Node) -> Outputs:
     """Weights under 8 bits are stored as 8 bits, and 16-bit floats go through float."""
     x, scale, zero = node.operand(0), node.operand(1), node.input(2)
     is_quantize = node.op == "QuantizeLinear"
@@ -96,9 +100,9 @@ def in_older_types(b: Writer, node: Node) -> Outputs:
         wide = [value and widened_constant(b, value, byte) for value in (x, zero)]
         if wide[0] and (wide[1] or not zero):
             return b.clone_outputs(wide[0], scale, wide[1])
-    form = legality.form_at(node.op, b.target)
-    assert form is not None
-    if f"tensor({row.name})" not in form.inputs[2].types:
+    signature = signature_at(node.op, b.target_opset)
+    assert signature is not None
+    if f"tensor({row.name})" not in signature.inputs[2].types:
         return as_arithmetic(b, node)
     if is_quantize:
         return b.clone_outputs(b.cast(x, TensorProto.FLOAT), b.cast(scale, TensorProto.FLOAT), zero)
@@ -108,7 +112,7 @@ def in_older_types(b: Writer, node: Node) -> Outputs:
 
 
 @expansion(_BOTH)
-def as_arithmetic(b: Writer, node: Node) -> Outputs:
+def as_arithmetic(b: Rewriter, node: Node) -> Outputs:
     """Becomes arithmetic, which rounds ties to even and saturates."""
     x, given_zero = node.operand(0), node.input(2)
     scale = _spread(b, node, b.cast(node.operand(1), TensorProto.FLOAT))
@@ -138,7 +142,7 @@ def as_arithmetic(b: Writer, node: Node) -> Outputs:
     return b.cast(b.add("Clip", shifted, b.scalar(low), b.scalar(low + 2**bits - 1)), dtype)
 
 
-def _spread(b: Writer, node: Node, parameter: Value) -> Value:
+def _spread(b: Rewriter, node: Node, parameter: Value) -> Value:
     """A scale or a zero point in a shape that broadcasts to the data."""
     x, axis, block = node.operand(0), node.get("axis", 1), node.get("block_size", 0)
     if _is_per_tensor(node.operand(1)) or node.opset < 13:
@@ -154,7 +158,7 @@ def _spread(b: Writer, node: Node, parameter: Value) -> Value:
 
 
 @upgrade("QuantizeLinear", to=19, needs_facts=True)
-def quantize_linear_13_19(b: Builder, node: Node) -> None:
+def quantize_linear_13_19(b: Rewriter, node: Node) -> None:
     """int32 data is cast to float, the type of the scale."""
     x = node.operand(0)
     if holds_integers(b, x):

@@ -3,29 +3,27 @@
 from __future__ import annotations
 
 from padcli._ir.core import Node, Value
-from padcli._legalize.builder import Builder
-from padcli._legalize.down.registry import Outputs, downgrade
-from padcli._legalize.down.writer import Writer
-from padcli._legalize.up.registry import upgrade
+from padcli._rewrite.rewriter import Rewriter
+from padcli._rewrite.rule import Outputs, downgrade, upgrade
 
 _SWAP = [1, 0, 2]
 
 
 @upgrade("GRU", to=3)
-def gru_1_3(b: Builder, node: Node) -> None:
+def gru_1_3(b: Rewriter, node: Node) -> None:
     """Corrects the misspelt direction `foward`."""
     if node.get("direction") == "foward":
         b.set(direction="forward")
 
 
 @upgrade("GRU LSTM RNN", to=7)
-def output_sequence_to_7(b: Builder, node: Node) -> None:
+def output_sequence_to_7(b: Rewriter, node: Node) -> None:
     """Drops `output_sequence`."""
     b.set(output_sequence=None)
 
 
 @downgrade("GRU LSTM RNN", below=14)
-def recurrent_14_7(b: Writer, node: Node) -> Outputs:
+def recurrent_14_7(b: Rewriter, node: Node) -> Outputs:
     """The layout with the batch first becomes Transposes."""
     if not b.take("layout", 0):
         return None

@@ -6,10 +6,6 @@ import numpy as np
 from onnx import TensorProto
 
 from padcli._ir.core import Node, Value
-from padcli._legalize.builder import Builder
-from padcli._legalize.down.registry import Outputs, downgrade, dtype_fallback
-from padcli._legalize.down.writer import END, Writer
-from padcli._legalize.refusals import CannotConvertError
 from padcli._legalize.require import (
     counted_from_front,
     holds_integers,
@@ -17,7 +13,9 @@ from padcli._legalize.require import (
     require_ints,
     require_rank,
 )
-from padcli._legalize.up.registry import upgrade
+from padcli._rewrite.builder import END
+from padcli._rewrite.rewriter import Rewriter
+from padcli._rewrite.rule import CannotConvertError, Outputs, downgrade, dtype_fallback, upgrade
 from padcli._spec.dtypes import numpy_dtype
 
 _LIMITS: dict[int, tuple[int, int]] = {
@@ -34,14 +32,14 @@ ALL_BUT_SUM = (
 @upgrade("ReduceSum", to=13)
 @upgrade("ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceSumSquare", to=18)
 @upgrade("ReduceMax ReduceMean ReduceMin ReduceProd", to=18)
-def axes_to_input(b: Builder, node: Node) -> None:
+def axes_to_input(b: Rewriter, node: Node) -> None:
     """`axes` becomes an input."""
     if axes := b.take("axes"):
         b.set_inputs(node.operand(0), b.ints(axes))
 
 
 @upgrade("ReduceLogSum", to=28, needs_facts=True)
-def reduce_log_sum_18_28(b: Builder, node: Node) -> None:
+def reduce_log_sum_18_28(b: Rewriter, node: Node) -> None:
     """Integer data goes through double."""
     x = node.operand(0)
     if holds_integers(b, x):
@@ -51,7 +49,7 @@ def reduce_log_sum_18_28(b: Builder, node: Node) -> None:
 
 
 @upgrade("ReduceLogSumExp", to=28, needs_facts=True)
-def reduce_log_sum_exp_18_28(b: Builder, node: Node) -> None:
+def reduce_log_sum_exp_18_28(b: Rewriter, node: Node) -> None:
     """Integer data is spelt out as ONNX Runtime computes it. Floating data gets a warning."""
     x, axes = node.operand(0), node.input(1)
     if not holds_integers(b, x):
@@ -75,7 +73,7 @@ def reduce_log_sum_exp_18_28(b: Builder, node: Node) -> None:
 
 @downgrade("ReduceSum", below=13)
 @downgrade(ALL_BUT_SUM, below=18)
-def reduce_axes_to_attribute(b: Writer, node: Node) -> Outputs:
+def reduce_axes_to_attribute(b: Rewriter, node: Node) -> Outputs:
     """Constant axes become an attribute; with nothing to reduce, the element-wise part stays."""
     x, given = node.operand(0), node.input(1)
     axes = require_ints(given, "axes") if given else []
@@ -86,7 +84,7 @@ def reduce_axes_to_attribute(b: Writer, node: Node) -> Outputs:
     return None
 
 
-def _without_reducing(b: Writer, op: str, x: Value) -> Value:
+def _without_reducing(b: Rewriter, op: str, x: Value) -> Value:
     if op == "ReduceL1" or (op == "ReduceL2" and kind_of(x) != "float"):
         return b.add("Abs", x)
     if op in ("ReduceL2", "ReduceSumSquare"):
@@ -96,7 +94,7 @@ def _without_reducing(b: Writer, op: str, x: Value) -> Value:
 
 
 @dtype_fallback("ReduceMax ReduceMin")
-def extreme_of_narrow_type(b: Writer, node: Node) -> Outputs:
+def extreme_of_narrow_type(b: Rewriter, node: Node) -> Outputs:
     """Booleans and 8-bit integers go through int32."""
     x = node.operand(0)
     limits = _LIMITS.get(x.dtype)
@@ -110,7 +108,7 @@ def extreme_of_narrow_type(b: Writer, node: Node) -> Outputs:
 
 
 @downgrade("ArgMax ArgMin", below=12)
-def arg_12_11(b: Writer, node: Node) -> Outputs:
+def arg_12_11(b: Rewriter, node: Node) -> Outputs:
     """The last of equal extremes is found by searching the reversed axis."""
     if not b.take("select_last_index", 0):
         return None
@@ -121,7 +119,7 @@ def arg_12_11(b: Writer, node: Node) -> Outputs:
 
 
 @downgrade("TopK", below=11)
-def top_k_11_10(b: Writer, node: Node) -> Outputs:
+def top_k_11_10(b: Rewriter, node: Node) -> Outputs:
     """The smallest values are the largest of the negated data."""
     x, axis = node.operand(0), node.get("axis", -1)
     if axis < -1 or (axis == -1 and x.rank and "axis" in node.attributes):
@@ -137,7 +135,7 @@ def top_k_11_10(b: Writer, node: Node) -> Outputs:
 
 
 @downgrade("TopK", below=10)
-def top_k_10_1(b: Writer, node: Node) -> None:
+def top_k_10_1(b: Rewriter, node: Node) -> None:
     """A constant k becomes an attribute."""
     k = require_ints(node.operand(1), "k")
     if len(k) != 1 or k[0] < 1:
@@ -147,6 +145,6 @@ def top_k_10_1(b: Writer, node: Node) -> None:
 
 
 @upgrade("TopK", to=10)
-def top_k_1_10(b: Builder, node: Node) -> None:
+def top_k_1_10(b: Rewriter, node: Node) -> None:
     """`k` becomes an input."""
     b.set_inputs(node.operand(0), b.ints([b.take("k")]))

@@ -7,10 +7,6 @@ from onnx import TensorProto
 
 from padcli._ir.constants import read_constant
 from padcli._ir.core import Node, Value
-from padcli._legalize.builder import Builder
-from padcli._legalize.down.registry import Outputs, downgrade, expansion
-from padcli._legalize.down.writer import Writer
-from padcli._legalize.refusals import CannotConvertError
 from padcli._legalize.require import (
     PIN_HINT,
     constant_of,
@@ -22,7 +18,6 @@ from padcli._legalize.require import (
     require_ints,
     require_rank,
     require_size,
-    size_of,
 )
 from padcli._legalize.rules.resize_as_gather import (
     BY_DIRECTION,
@@ -30,7 +25,8 @@ from padcli._legalize.rules.resize_as_gather import (
     gather_nearest,
     nearest_indices,
 )
-from padcli._legalize.up.registry import upgrade
+from padcli._rewrite.rewriter import Rewriter
+from padcli._rewrite.rule import CannotConvertError, Outputs, downgrade, expansion, upgrade
 
 _MAX_AXES = 64
 _TRANSFORM = "coordinate_transformation_mode"
@@ -46,7 +42,7 @@ _ADDED_AT_11 = (
 
 
 @upgrade("Upsample", to=7)
-def upsample_1_7(b: Builder, node: Node) -> None:
+def upsample_1_7(b: Rewriter, node: Node) -> None:
     """Two scales become `scales`, and `bilinear` becomes `linear`."""
     b.set(scales=[1.0, 1.0, b.take("height_scale"), b.take("width_scale")])
     if node.get("mode") == "bilinear":
@@ -54,22 +50,22 @@ def upsample_1_7(b: Builder, node: Node) -> None:
 
 
 @upgrade("Upsample", to=9)
-def upsample_7_9(b: Builder, node: Node) -> None:
+def upsample_7_9(b: Rewriter, node: Node) -> None:
     """`scales` becomes an input."""
     b.set_inputs(node.operand(0), b.constant(np.array(b.take("scales"), np.float32)))
 
 
 @upgrade("Upsample", to=10)
-def upsample_9_10(b: Builder, node: Node) -> None:
+def upsample_9_10(b: Rewriter, node: Node) -> None:
     """Becomes Resize."""
     b.rename("Resize")
-    if b.target >= 11:  # only here is it known that no scale is below 1
+    if b.target_opset >= 11:  # only here is it known that no scale is below 1
         _write_version_11(b, node, "floor" if _is_nearest(node) else None)
         node.opset = 11
 
 
 @upgrade("Resize", to=11, needs_facts=True)
-def resize_10_11(b: Builder, node: Node) -> None:
+def resize_10_11(b: Rewriter, node: Node) -> None:
     """Asks for the old coordinates. Mixed or run-time nearest scales become Gather nodes."""
     given = node.operand(1)
     scales = read_constant(given, _MAX_AXES) if given.dtype == TensorProto.FLOAT else None
@@ -83,14 +79,14 @@ def resize_10_11(b: Builder, node: Node) -> None:
         gather_nearest(b, given, None, offset=0.0, rounding="by_direction")
 
 
-def _write_version_11(b: Builder, node: Node, nearest_mode: str | None) -> None:
-    roi = None if b.target >= 13 else b.constant(np.zeros(0, np.float32))
+def _write_version_11(b: Rewriter, node: Node, nearest_mode: str | None) -> None:
+    roi = None if b.target_opset >= 13 else b.constant(np.zeros(0, np.float32))
     b.set_inputs(node.operand(0), roi, node.operand(1))
     b.set(coordinate_transformation_mode="asymmetric", nearest_mode=nearest_mode)
 
 
 @upgrade("Resize", to=13, needs_facts=True)
-def resize_11_13(b: Builder, node: Node) -> None:
+def resize_11_13(b: Rewriter, node: Node) -> None:
     """Drops empty `scales`. `tf_half_pixel_for_nn` becomes Gather nodes, for nearest only."""
     sizes = None if is_empty(node.input(3)) else node.input(3)
     scales = None if sizes else node.input(2)
@@ -120,7 +116,7 @@ def _resized_axes(node: Node) -> list[int]:
     if axes is not None:
         return [counted_from_front(axis, require_rank(node.operand(0))) for axis in axes]
     given = _given(node, 3) or _given(node, 2)
-    return list(range((given and size_of(given, 0)) or require_rank(node.operand(0))))
+    return list(range((given and given.size_of(0)) or require_rank(node.operand(0))))
 
 
 def _known_scales(node: Node) -> list[np.float32] | None:
@@ -133,7 +129,7 @@ def _known_scales(node: Node) -> list[np.float32] | None:
     if elements is None:
         return None
     for axis, element in zip(_resized_axes(node), elements, strict=False):
-        size = size_of(x, axis)
+        size = x.size_of(axis)
         if is_size_of(element, x, axis):
             found.append(np.float32(1))
         elif size and isinstance(element, int):
@@ -144,7 +140,7 @@ def _known_scales(node: Node) -> list[np.float32] | None:
 
 
 @downgrade("Resize", below=19)
-def resize_19_18(b: Writer, node: Node) -> None:
+def resize_19_18(b: Rewriter, node: Node) -> None:
     """half_pixel_symmetric becomes half_pixel, if the scaled sizes are whole numbers."""
     if node.get(_TRANSFORM) != "half_pixel_symmetric":
         return
@@ -170,7 +166,7 @@ def _is_free_of_ties(node: Node) -> bool:
 
 
 @downgrade("Resize", below=18)
-def resize_18_13(b: Writer, node: Node) -> Outputs:
+def resize_18_13(b: Rewriter, node: Node) -> Outputs:
     """`axes` are spelt out and the aspect ratio is worked out; antialias must do nothing."""
     policy = b.take(_POLICY, "stretch")
     if policy != "stretch" and _given(node, 3) and (sampled := _fit_into_box(b, node, policy)):
@@ -191,11 +187,11 @@ def _is_antialias_idle(node: Node) -> bool:
     return node.get(_TRANSFORM) != "tf_crop_and_resize" and all(
         scale == 1 or (scale > 1 and int(scale * np.float32(size)) > size)
         for axis, scale in zip(_resized_axes(node), scales, strict=False)
-        for size in [size_of(x, axis) or 1]
+        for size in [x.size_of(axis) or 1]
     )
 
 
-def _spell_axes_out(b: Writer, node: Node) -> None:
+def _spell_axes_out(b: Rewriter, node: Node) -> None:
     x, axes, rank = node.operand(0), _resized_axes(node), require_rank(node.operand(0))
     roi = _given(node, 1) if node.get(_TRANSFORM) == "tf_crop_and_resize" else None
     scales_input, sizes = _given(node, 2), _given(node, 3)
@@ -222,7 +218,7 @@ def _spell_axes_out(b: Writer, node: Node) -> None:
     b.set_inputs(x, roi, scales_input, sizes)
 
 
-def _fit_into_box(b: Writer, node: Node, policy: str) -> Value | None:
+def _fit_into_box(b: Rewriter, node: Node, policy: str) -> Value | None:
     """All axes are sampled with one scale, though each size is rounded on its own."""
     x, box = node.operand(0), np.array(require_ints(node.operand(3), "sizes"), np.float32)
     why = "it keeps the aspect ratio"
@@ -245,14 +241,14 @@ def _fit_into_box(b: Writer, node: Node, policy: str) -> Value | None:
 
 
 @downgrade("Resize", below=13)
-def resize_13_11(b: Writer, node: Node) -> None:
+def resize_13_11(b: Rewriter, node: Node) -> None:
     """An absent `roi` or `scales` becomes an empty tensor."""
     roi, scales = (node.input(i) or b.constant(np.zeros(0, np.float32)) for i in (1, 2))
     b.set_inputs(node.operand(0), roi, scales, node.input(3))
 
 
 @downgrade("Resize", below=11)
-def resize_11_10(b: Writer, node: Node) -> Outputs:
+def resize_11_10(b: Rewriter, node: Node) -> Outputs:
     """Sizes become scales where the old sampling is the same; else fixed sizes need Gather."""
     x, mode, sizes = node.operand(0), node.get("mode", "nearest"), _given(node, 3)
     scales, given = _known_scales(node), _given(node, 2)
@@ -272,7 +268,7 @@ def resize_11_10(b: Writer, node: Node) -> Outputs:
 
 
 def _length(node: Node, axis: int, scale: np.float32) -> int | None:
-    size, sizes = size_of(node.operand(0), axis), _given(node, 3)
+    size, sizes = node.operand(0).size_of(axis), _given(node, 3)
     if sizes is not None:
         element = (known_elements(sizes) or [])[axis]
         return element if isinstance(element, int) else None
@@ -280,18 +276,18 @@ def _length(node: Node, axis: int, scale: np.float32) -> int | None:
 
 
 def _samples_as_before(
-    b: Writer, node: Node, axis: int, scale: np.float32, length: int | None
+    b: Rewriter, node: Node, axis: int, scale: np.float32, length: int | None
 ) -> bool:
     """Version 10 samples at i / scale. Only for enlarging do runtimes agree that nearest floors."""
     mode, transform = node.get("mode", "nearest"), node.get(_TRANSFORM, "half_pixel")
-    size, rounding = size_of(node.operand(0), axis), node.get("nearest_mode", "round_prefer_floor")
+    size, rounding = node.operand(0).size_of(axis), node.get("nearest_mode", "round_prefer_floor")
     if transform == "tf_crop_and_resize" or mode == "cubic":
         return False
     if scale == 1:
         return bool(transform != "tf_half_pixel_for_nn" or mode == "nearest")
     if size is not None and int(scale * np.float32(size)) != length:
         return False
-    if scale < 1 and b.target < 10:
+    if scale < 1 and b.target_opset < 10:
         return False
     if mode == "linear":
         return bool(transform == "asymmetric")
@@ -311,14 +307,14 @@ def _samples_as_before(
 
 
 @expansion("Resize", after_steps=True)
-def resize_as_upsample(b: Writer, node: Node) -> Outputs:
+def resize_as_upsample(b: Rewriter, node: Node) -> Outputs:
     """Becomes Upsample if it enlarges; shrinking a fixed size becomes Gather."""
     x, scales = node.operand(0), require_constant(node.operand(1), "scales")
     if scales.min(initial=1) >= 1:
         b.opset = 9
         return b.add("Upsample", x, node.operand(1), mode=node.get("mode"))
     lengths = [
-        None if (size := size_of(x, axis)) is None else int(scale * np.float32(size))
+        None if (size := x.size_of(axis)) is None else int(scale * np.float32(size))
         for axis, scale in enumerate(scales)
     ]
     b.set(**{_TRANSFORM: "asymmetric", "nearest_mode": BY_DIRECTION})
@@ -326,7 +322,7 @@ def resize_as_upsample(b: Writer, node: Node) -> Outputs:
 
 
 @downgrade("Upsample", below=9)
-def upsample_9_7(b: Writer, node: Node) -> None:
+def upsample_9_7(b: Rewriter, node: Node) -> None:
     """Constant scales become an attribute."""
     b.set(scales=[float(scale) for scale in require_constant(node.operand(1), "scales")])
     b.set_inputs(node.operand(0))

@@ -13,15 +13,13 @@ from onnx import TensorProto
 
 from padcli._ir.constants import read_constant
 from padcli._ir.core import Node, Value
-from padcli._legalize.builder import Builder
-from padcli._legalize.down.writer import Writer
-from padcli._legalize.refusals import CannotConvertError
 from padcli._legalize.require import (
     PIN_HINT,
     kind_of,
     require_rank,
-    size_of,
 )
+from padcli._rewrite.rewriter import Rewriter
+from padcli._rewrite.rule import CannotConvertError
 from padcli._spec.dtypes import Array, numpy_dtype
 
 _FLOAT, _INT64 = TensorProto.FLOAT, TensorProto.INT64
@@ -33,7 +31,7 @@ _TIE = 1e-6  # ONNX Runtime takes a fraction this close to one half for a tie
 
 
 def gather_nearest(
-    b: Builder, scales: Value | None, sizes: Value | None, offset: float, rounding: str
+    b: Rewriter, scales: Value | None, sizes: Value | None, offset: float, rounding: str
 ) -> None:
     """Output element i of an axis is the input element at (i + offset) / scale, rounded."""
     x, given = b.node.operand(0), sizes or scales
@@ -82,7 +80,7 @@ def _axes_that_may_change(x: Value, given: Value, is_scales: bool) -> list[int]:
     return [axis for axis in range(rank) if scales[axis] != 1] or [0]
 
 
-def _rounded(b: Builder, position: Value, scale: Value, rounding: str) -> Value:
+def _rounded(b: Rewriter, position: Value, scale: Value, rounding: str) -> Value:
     if rounding == "ceil":
         return b.add("Ceil", position)
     down = b.add("Floor", position)
@@ -97,7 +95,7 @@ def _rounded(b: Builder, position: Value, scale: Value, rounding: str) -> Value:
     return b.add("Where", goes_up, b.add("Ceil", position), down)
 
 
-def by_gathers(b: Writer, node: Node, axes: dict[int, tuple[np.float32, int | None]]) -> Value:
+def by_gathers(b: Rewriter, node: Node, axes: dict[int, tuple[np.float32, int | None]]) -> Value:
     """`axes` holds the scale and the new length of each axis."""
     x, mode = node.operand(0), node.get("mode", "nearest")
     transform = node.get("coordinate_transformation_mode", "half_pixel")
@@ -106,7 +104,7 @@ def by_gathers(b: Writer, node: Node, axes: dict[int, tuple[np.float32, int | No
         raise CannotConvertError(why)
     changed = {}
     for axis, (scale, length) in axes.items():
-        size = size_of(x, axis)
+        size = x.size_of(axis)
         if scale != 1 and (size is None or length is None):
             raise CannotConvertError(f"{why}, and the size of its data is unknown", PIN_HINT)
         if scale != 1 and size is not None and length is not None:
@@ -171,7 +169,7 @@ def _taps(node: Node, size: int, at: Array) -> list[tuple[Array, Array]]:
     return list(zip(np.clip(neighbours, 0, size - 1), weights, strict=True))
 
 
-def _weighted(b: Writer, x: Value, axis: int, taps: list[tuple[Array, Array]]) -> Value:
+def _weighted(b: Rewriter, x: Value, axis: int, taps: list[tuple[Array, Array]]) -> Value:
     shape = (-1, *[1] * (require_rank(x) - 1 - axis))
     terms = [
         b.add(

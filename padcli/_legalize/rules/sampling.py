@@ -3,33 +3,30 @@
 from __future__ import annotations
 
 from padcli._ir.core import Node
-from padcli._legalize.builder import Builder
-from padcli._legalize.down.registry import downgrade
-from padcli._legalize.down.writer import Writer
-from padcli._legalize.refusals import CannotConvertError
 from padcli._legalize.require import (
     require_rank,
 )
-from padcli._legalize.up.registry import upgrade
+from padcli._rewrite.rewriter import Rewriter
+from padcli._rewrite.rule import CannotConvertError, downgrade, upgrade
 
 _GRID_SAMPLE_MODES = {"bilinear": "linear", "bicubic": "cubic"}
 
 
 @upgrade("RoiAlign", to=16)
-def roi_align_10_16(b: Builder, node: Node) -> None:
+def roi_align_10_16(b: Rewriter, node: Node) -> None:
     """Asks for the old coordinates, `output_half_pixel`."""
     b.set(coordinate_transformation_mode="output_half_pixel")
 
 
 @upgrade("GridSample", to=20)
-def grid_sample_16_20(b: Builder, node: Node) -> None:
+def grid_sample_16_20(b: Rewriter, node: Node) -> None:
     """Renames the modes `bilinear` and `bicubic`."""
     if node.get("mode") in _GRID_SAMPLE_MODES:
         b.set(mode=_GRID_SAMPLE_MODES[node.get("mode")])
 
 
 @downgrade("RoiAlign", below=16)
-def roi_align_16_10(b: Writer, node: Node) -> None:
+def roi_align_16_10(b: Rewriter, node: Node) -> None:
     """It must use output_half_pixel, which is the old behaviour."""
     if b.take("coordinate_transformation_mode", "half_pixel") != "output_half_pixel":
         raise CannotConvertError(
@@ -38,7 +35,7 @@ def roi_align_16_10(b: Writer, node: Node) -> None:
 
 
 @downgrade("GridSample", below=20)
-def grid_sample_20_16(b: Writer, node: Node) -> None:
+def grid_sample_20_16(b: Rewriter, node: Node) -> None:
     """The modes get their old names. The data must be an image."""
     if require_rank(node.operand(0), node.operand(1)) != 4:
         raise CannotConvertError("it samples only two-dimensional images before opset 20")

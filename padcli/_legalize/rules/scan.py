@@ -11,20 +11,19 @@ from padcli._ir.attributes import make_attribute
 from padcli._ir.core import Node, Value
 from padcli._ir.fact import tensor_type
 from padcli._ir.to_proto import commit_graph
-from padcli._legalize.builder import Builder
-from padcli._legalize.down.registry import downgrade
-from padcli._legalize.down.writer import END, Writer
-from padcli._legalize.refusals import CannotConvertError
 from padcli._legalize.require import (
     counted_from_front,
+    require_opset,
     require_rank,
 )
 from padcli._legalize.rules.as_matrix import declare
-from padcli._legalize.up.registry import require_opset, upgrade
+from padcli._rewrite.builder import END
+from padcli._rewrite.rewriter import Rewriter
+from padcli._rewrite.rule import CannotConvertError, downgrade, upgrade
 
 
 @upgrade("Scan", to=9, needs_facts=True)
-def scan_8_9(b: Builder, node: Node) -> None:
+def scan_8_9(b: Rewriter, node: Node) -> None:
     """An outer Scan runs over the batch. `sequence_lens` needs opset 10."""
     lengths, operands = node.input(0), [value for value in node.inputs[1:] if value]
     state_count = len(operands) - node.get("num_scan_inputs")
@@ -44,15 +43,16 @@ def scan_8_9(b: Builder, node: Node) -> None:
         inner = next(node.subgraphs[0].nodes())
         for value, known in zip(node.subgraphs[0].outputs, results, strict=True):
             value.fact = known
-        _scan_prefix(b.inside(inner), node.subgraphs[0].inputs[-1], state_count)
+        b.enter(inner)
+        _scan_prefix(b, node.subgraphs[0].inputs[-1], state_count)
 
 
 def _body_for_one_row(
-    b: Builder, node: Node, scanned: list[Value], operand_count: int, result_dtypes: list[int]
+    b: Rewriter, node: Node, scanned: list[Value], operand_count: int, result_dtypes: list[int]
 ) -> GraphProto:
     """A graph that holds one Scan, with the original body, which is at the target already."""
     commit_graph(node.subgraphs[0])
-    model, body = b.conversion.model, GraphProto(name="scan_one_row")
+    model, body = b.model, GraphProto(name="scan_one_row")
     rows = [model.new_name(f"{value.name}_row") for value in scanned]
     results = [model.new_name("row_result") for _ in result_dtypes]
     for name, value in zip(rows, scanned, strict=True):
@@ -69,7 +69,7 @@ def _body_for_one_row(
     return body
 
 
-def _scan_prefix(b: Builder, length: Value, state_count: int) -> None:
+def _scan_prefix(b: Rewriter, length: Value, state_count: int) -> None:
     """Scan only the first `length` steps, and fill the scan outputs up with zeros."""
     scan, zero, one = b.node, b.ints([0]), b.ints([1])
     b.opset = 10
@@ -92,7 +92,7 @@ def _scan_prefix(b: Builder, length: Value, state_count: int) -> None:
 
 
 @downgrade("Scan", below=11)
-def scan_11_9(b: Writer, node: Node) -> None:
+def scan_11_9(b: Rewriter, node: Node) -> None:
     """Negative axes are counted from the front."""
     states = len(node.inputs) - node.get("num_scan_inputs")
     for name, values, added in (
@@ -108,6 +108,6 @@ def scan_11_9(b: Writer, node: Node) -> None:
 
 
 @downgrade("Scan", below=9)
-def scan_9_8(b: Writer, node: Node) -> None:
+def scan_9_8(b: Rewriter, node: Node) -> None:
     """Refused, since version 8 scans a batch."""
     raise CannotConvertError("version 8 is another operator, which scans a batch")

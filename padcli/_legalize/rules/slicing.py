@@ -5,25 +5,23 @@ from __future__ import annotations
 from onnx import TensorProto
 
 from padcli._ir.core import Node
-from padcli._legalize.builder import Builder
-from padcli._legalize.down.registry import Outputs, downgrade
-from padcli._legalize.down.writer import END, Writer
-from padcli._legalize.refusals import CannotConvertError
 from padcli._legalize.require import (
     constant_of,
     counted_from_front,
     is_empty,
     known_integers,
     require_ints,
+    require_opset,
     require_rank,
     require_size,
-    size_of,
 )
-from padcli._legalize.up.registry import require_opset, upgrade
+from padcli._rewrite.builder import END
+from padcli._rewrite.rewriter import Rewriter
+from padcli._rewrite.rule import CannotConvertError, Outputs, downgrade, upgrade
 
 
 @upgrade("Split", to=2, needs_facts=True)
-def split_1_2(b: Builder, node: Node) -> None:
+def split_1_2(b: Rewriter, node: Node) -> None:
     """Constant sizes become an attribute. Sizes known only at run time need opset 13."""
     x, sizes = node.operand(0), node.input(1)
     if sizes is None:
@@ -40,14 +38,14 @@ def split_1_2(b: Builder, node: Node) -> None:
 
 
 @upgrade("Split", to=13)
-def split_11_13(b: Builder, node: Node) -> None:
+def split_11_13(b: Rewriter, node: Node) -> None:
     """`split` becomes an input."""
     if sizes := b.take("split"):
         b.set_inputs(node.operand(0), b.ints(sizes))
 
 
 @upgrade("Split", to=18, needs_facts=True)
-def split_13_18(b: Builder, node: Node) -> None:
+def split_13_18(b: Rewriter, node: Node) -> None:
     """An equal split gets `num_outputs`."""
     if is_empty(node.input(1)):
         b.set_inputs(node.operand(0))
@@ -55,10 +53,10 @@ def split_13_18(b: Builder, node: Node) -> None:
 
 
 @downgrade("Split", below=18)
-def split_18_13(b: Writer, node: Node) -> None:
+def split_18_13(b: Rewriter, node: Node) -> None:
     """`num_outputs` becomes sizes, unless the parts are known to be equal."""
     x, axis, count = node.operand(0), node.get("axis", 0), b.take("num_outputs")
-    size = size_of(x, axis)
+    size = x.size_of(axis)
     if not count or node.input(1) or (size is not None and size % count == 0):
         return
     total = b.size(x, axis)
@@ -68,12 +66,12 @@ def split_18_13(b: Writer, node: Node) -> None:
 
 
 @downgrade("Split", below=13)
-def split_13_11(b: Writer, node: Node) -> Outputs:
+def split_13_11(b: Rewriter, node: Node) -> Outputs:
     """Constant sizes become an attribute; others become a Slice for each part."""
     x, sizes = node.operand(0), node.input(1)
     known = constant_of(sizes)
     # A negative size, as in a branch that never runs, would stop the model from loading.
-    if sizes is None or (b.target < 10 if known is None else known.min(initial=0) >= 0):
+    if sizes is None or (b.target_opset < 10 if known is None else known.min(initial=0) >= 0):
         b.set(split=(sizes and require_ints(sizes, "sizes")) or None)
         b.set_inputs(x)
         return None
@@ -87,14 +85,14 @@ def split_13_11(b: Writer, node: Node) -> Outputs:
 
 
 @upgrade("Slice", to=10)
-def slice_1_10(b: Builder, node: Node) -> None:
+def slice_1_10(b: Rewriter, node: Node) -> None:
     """`starts`, `ends` and `axes` become inputs."""
     starts, ends, axes = b.take("starts"), b.take("ends"), b.take("axes")
     b.set_inputs(node.operand(0), b.ints(starts), b.ints(ends), b.ints(axes) if axes else None)
 
 
 @downgrade("Slice", below=11)
-def slice_11_10(b: Writer, node: Node) -> None:
+def slice_11_10(b: Rewriter, node: Node) -> None:
     """Negative axes are counted from the front."""
     x, axes = node.operand(0), node.input(3)
     if axes is None:
@@ -112,7 +110,7 @@ def slice_11_10(b: Writer, node: Node) -> None:
 
 
 @downgrade("Slice", below=10)
-def slice_10_1(b: Writer, node: Node) -> Outputs:
+def slice_10_1(b: Rewriter, node: Node) -> Outputs:
     """Constant bounds become attributes; a step on an axis of fixed size becomes Gather."""
     x, axes_input, steps_input = node.operand(0), node.input(3), node.input(4)
     starts, ends = require_ints(node.operand(1), "starts"), require_ints(node.operand(2), "ends")

@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 from padcli._ir.core import Node, Value
-from padcli._legalize.builder import Builder
-from padcli._legalize.down.registry import Outputs, downgrade
-from padcli._legalize.down.writer import Writer
 from padcli._legalize.require import (
     counted_from_front,
     require_rank,
 )
 from padcli._legalize.rules.as_matrix import run_flattened
-from padcli._legalize.up.registry import upgrade
+from padcli._rewrite.rewriter import Rewriter
+from padcli._rewrite.rule import Outputs, downgrade, upgrade
 
 
 @upgrade("Softmax LogSoftmax Hardmax", to=13, needs_facts=True)
-def softmax_11_13(b: Builder, node: Node) -> None:
+def softmax_11_13(b: Rewriter, node: Node) -> None:
     """Flattens the axes from `axis` on into one, unless only one of them counts."""
     axis, shape = node.get("axis", 1), node.operand(0).shape
     if axis == -1:
@@ -32,7 +30,7 @@ def softmax_11_13(b: Builder, node: Node) -> None:
 
 
 @downgrade("Hardmax LogSoftmax Softmax", below=13)
-def softmax_13_11(b: Writer, node: Node) -> Outputs:
+def softmax_13_11(b: Rewriter, node: Node) -> Outputs:
     """The axis is written out; an inner axis is moved last with Transpose."""
     x, axis = node.operand(0), node.get("axis", -1)
     if x.shape is None:
@@ -51,7 +49,7 @@ def softmax_13_11(b: Writer, node: Node) -> Outputs:
     return b.add("Transpose", moved, perm=order)
 
 
-def _softmax_by_reductions(b: Writer, node: Node, axis: int) -> Value:
+def _softmax_by_reductions(b: Rewriter, node: Node, axis: int) -> Value:
     x, axes = node.operand(0), b.ints([axis])
     if node.op == "Hardmax":
         require_rank(x)
@@ -64,7 +62,7 @@ def _softmax_by_reductions(b: Writer, node: Node, axis: int) -> Value:
 
 
 @downgrade("Hardmax LogSoftmax Softmax", below=11)
-def softmax_11_1(b: Writer, node: Node) -> Outputs:
+def softmax_11_1(b: Rewriter, node: Node) -> Outputs:
     """A negative axis is counted from the front."""
     x, axis = node.operand(0), node.get("axis", 1)
     if axis == -1 and x.rank is None:

@@ -6,9 +6,8 @@ each call supplies its own.
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Hashable
-
-from onnx import FunctionProto
 
 from padcli._analysis.analysis import Analysis
 from padcli._io.utf8 import set_text, text
@@ -18,6 +17,7 @@ from padcli._ir.core import FunctionId, Graph, Model, Node, Value
 from padcli._ir.fact import UNKNOWN, Fact, constant_fact, tensor_type, without_shapes
 from padcli._ir.from_proto import function_id, index_function
 from padcli._ir.functions import bound_copy, callers_first, has_default_subgraph
+from padcli._ir.to_proto import function_proto
 from padcli._ir.validate import form_problem
 from padcli._spec.dtypes import Array
 from padcli.errors import BadModelError
@@ -45,35 +45,32 @@ def analyze_and_specialize(
     taken = {key[:2]: 0 for key in model.functions}
 
     def specialize(function: Graph, calls: list[Node]) -> list[Graph] | None:
-        return _specialise(function, calls, taken) if function in chosen else None
+        return _specialize(function, calls, taken) if function in chosen else None
 
     analysis.run(model, specialize)
 
 
-def _specialise(
+def _specialize(
     function: Graph, calls: list[Node], taken: dict[tuple[str, str], int]
 ) -> list[Graph]:
-    model, original = function.model, function.proto
-    assert isinstance(original, FunctionProto)
+    model, generic = function.model, function_proto(function)
     groups: dict[Hashable, list[Node]] = {}
     for call in calls:
         if call.is_alive:
             groups.setdefault(_signature(call, len(function.inputs)), []).append(call)
-    generic = FunctionProto()
-    generic.CopyFrom(original)
     copies: list[Graph] = []
     for group in groups.values():
         # Only a call in a function that nothing calls can still hold a reference.
         is_bound = not group[0].has_reference
-        proto = model.proto.functions.add() if copies else original
-        proto.CopyFrom(bound_copy(generic, group[0].attributes) if is_bound else generic)
+        proto = bound_copy(generic, group[0].attributes) if is_bound else copy.deepcopy(generic)
         if copies:
             set_text(proto, "name", [_free_name(function_id(generic), taken)])
-        model.functions[function_id(proto)] = copy = index_function(proto, model)
-        copies.append(copy)
+        special = index_function(proto, model)
+        model.journal.put(model.functions, function_id(proto), special)
+        copies.append(special)
         if is_bound:
-            _describe_parameters(copy, group)
-            _check_bound(copy, group[0])
+            _describe_parameters(special, group)
+            _check_bound(special, group[0])
         for call in group:
             _redirect(call, text(proto.name), is_bound)
     return copies
@@ -110,7 +107,7 @@ def _describe_parameters(function: Graph, calls: list[Node]) -> None:
     for index, parameter in enumerate(function.inputs):
         if calls[0].input(index) is None:
             for consumer in list(parameter.consumers):
-                edit.set_inputs(consumer, [None if v is parameter else v for v in consumer.inputs])
+                edit.replace_input(consumer, parameter, None)
             continue
         parameter.fact = _common_type([call.operand(index).fact for call in calls])
         array = _small_constant(calls[0].operand(index))
@@ -137,11 +134,5 @@ def _common_type(types: list[Fact]) -> Fact:
 def _redirect(call: Node, name: str, is_bound: bool) -> None:
     if call.op != name:
         edit.set_op(call, name)
-    if not is_bound:
-        return
-    for subgraph in call.subgraphs:  # they now live in the function
-        for inner in subgraph.nodes():
-            edit.remove_node(inner)
-    call.subgraphs = ()
-    for attribute in list(call.attributes):
-        edit.set_attribute(call, attribute, None)
+    if is_bound and call.attributes:  # they now live in the function
+        edit.replace_attributes(call, {})

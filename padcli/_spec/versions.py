@@ -1,4 +1,4 @@
-"""The closed table of steps. What it does not list is refused, never assumed harmless.
+"""Questions to the closed table of versions. What it does not list is refused, never assumed.
 
 It is our own data, so a newer onnx changes no answer.
 """
@@ -6,40 +6,41 @@ It is our own data, so a newer onnx changes no answer.
 from __future__ import annotations
 
 import functools
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from onnx import defs
 
-from padcli._legalize import versions
-from padcli._legalize.versions import NEWEST_OPSET, SUCCESSORS
+from padcli._spec import version_table
+from padcli._spec.causes import Cause
+from padcli._spec.version_table import NEWEST_OPSET, SUCCESSORS
 from padcli.errors import RefusedError
 
-Kind = Literal["harmless", "rewritten", "refused"]
-_KIND_BY_MARK: dict[str, Kind] = {"*": "rewritten", "!": "refused"}
+LOWEST_TARGET = 7  # of a downgrade
 
 
 class Step(NamedTuple):
-    """Two consecutive versions of an operator."""
+    """Two consecutive versions of an operator, and the directions that need a rule."""
 
     op: str
     old: int
     new: int
-    kind: Kind  # of the way up: a harmless step may well need work on the way down
+    needs_rule_up: bool
+    needs_rule_down: bool
 
 
 def _parse(rows: str) -> tuple[dict[str, tuple[int, ...]], dict[str, tuple[Step, ...]]]:
-    numbers, steps = {}, {}
+    versions, steps = {}, {}
     for op, *entries in map(str.split, rows.strip().splitlines()):
-        numbers[op] = found = tuple(int(entry.rstrip("*!")) for entry in entries)
+        versions[op] = numbers = tuple(int(entry.rstrip("^v")) for entry in entries)
         steps[op] = tuple(
-            Step(op, old, new, _KIND_BY_MARK.get(entry[-1], "harmless"))
-            for old, new, entry in zip(found, found[1:], entries[1:], strict=False)
+            Step(op, old, new, "^" in entry, "v" in entry)
+            for old, new, entry in zip(numbers, numbers[1:], entries[1:], strict=False)
         )
-    return numbers, steps
+    return versions, steps
 
 
-VERSIONS, STEPS = _parse(versions.DEFAULT_DOMAIN)
-ML_VERSIONS, ML_STEPS = _parse(versions.ML_DOMAIN)
+VERSIONS, STEPS = _parse(version_table.DEFAULT_DOMAIN)
+ML_VERSIONS, _ = _parse(version_table.ML_DOMAIN)
 
 
 @functools.lru_cache(maxsize=1 << 13)
@@ -52,13 +53,18 @@ def version_at(op: str, opset: int) -> int | None:
 
 
 @functools.lru_cache(maxsize=1 << 13)
-def steps_between(op: str, low: int, high: int) -> tuple[Step, ...]:
-    """The steps that separate two opsets, lowest first. They do not go on into a successor."""
-    return tuple(step for step in STEPS.get(op, ()) if low < step.new <= high)
+def causes_between(op: str, source: int, target: int) -> tuple[Cause, ...]:
+    """The steps that need a rule, in the order of travel. They do not go on into a successor."""
+    low, high = sorted((source, target))
+    steps = [step for step in STEPS.get(op, ()) if low < step.new <= high]
+    if source < target:
+        return tuple(Cause("step up", step.new) for step in steps if step.needs_rule_up)
+    return tuple(Cause("step down", step.new) for step in reversed(steps) if step.needs_rule_down)
 
 
 def least_ir_version(opset: int) -> int:
-    return max(ir for ir, first in versions.FIRST_OPSET_OF_IR.items() if first <= max(opset, 1))
+    firsts = version_table.FIRST_OPSET_OF_IR
+    return max(ir_version for ir_version, first in firsts.items() if first <= max(opset, 1))
 
 
 def newest_target() -> int:

@@ -1,0 +1,1 @@
+"""What a model is converted for: which nodes are legal there."""
