@@ -1,3 +1,5 @@
+"""`python -m padcli`."""
+
 from padcli._cli import main
 
 if __name__ == "__main__":

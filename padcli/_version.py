@@ -1,1 +1,3 @@
+"""The version of padcli."""
+
 VERSION = "0.1.0"

@@ -62,6 +62,25 @@ def test_only_workers_run_models_and_they_import_nothing_of_padcli():
         assert not [name for name in imported(path) if name.startswith(banned)], path
 
 
+def test_only_the_ir_and_the_rewriter_edit_a_graph():
+    editors = {layer_of(p) for p in SOURCES if any("padcli._ir.edit" in n for n in imported(p))}
+    assert editors <= {"_ir", "_rewrite"}
+
+
+def test_only_the_command_line_prints():
+    for path in SOURCES:
+        tree = ast.parse(path.read_text(encoding="utf-8"))
+        calls = {ast.unparse(node.func) for node in ast.walk(tree) if isinstance(node, ast.Call)}
+        assert layer_of(path) == "_cli" or "print" not in calls, path
+
+
+def test_each_module_and_class_says_what_it_is():
+    for path in SOURCES:
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Module | ast.ClassDef):
+                assert ast.get_docstring(node), (path, getattr(node, "name", ""))
+
+
 BUILDER = runpy.run_path(str(SAMPLES / "build.py"))
 
 

@@ -40,18 +40,18 @@ def _pad(call: Call) -> Array:
 
 
 def _center_crop_pad(call: Call) -> Array:
-    data, target, axes = call.operand(0), call.operand(1), call.attributes.get("axes")
-    shape = ops.center_crop_pad_shape(data.shape, target, axes)
+    data, sizes, axes = call.operand(0), call.operand(1), call.attributes.get("axes")
+    shape = ops.center_crop_pad_shape(data.shape, sizes, axes)
     call.reserve(cast(Sequence[int], shape), data.dtype)
-    return ops.center_crop_pad(data, target, axes)
+    return ops.center_crop_pad(data, sizes, axes)
 
 
 def _convert(convert: Callable[..., Array], call: Call) -> Array:
-    data, target = call.operand(0), resolve_type(call.attributes["to"])
-    check_room(data.shape, target.bits, call.max_bytes)
+    data, to = call.operand(0), resolve_type(call.attributes["to"])
+    check_room(data.shape, to.bits, call.max_bytes)
     return convert(
         data,
-        target,
+        to,
         saturate=bool(call.attributes.get("saturate", 1)),
         round_mode=call.attributes.get("round_mode", "up"),
         opset=call.opset,

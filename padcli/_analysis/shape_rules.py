@@ -105,8 +105,8 @@ def _center_crop_pad(node: Node) -> list[Dim] | None:
     sizes, source = vector_elements(node.input(1)), node.operand(0).fact.dims
     if sizes is None or source is None:
         return None
-    targets = dict(zip(resolve_axes(node.get("axes"), len(source)), sizes, strict=False))
-    return [_dim(targets[axis]) if axis in targets else size for axis, size in enumerate(source)]
+    size_of = dict(zip(resolve_axes(node.get("axes"), len(source)), sizes, strict=False))
+    return [_dim(size_of[axis]) if axis in size_of else size for axis, size in enumerate(source)]
 
 
 def _slice(node: Node) -> list[Dim] | None:
@@ -133,8 +133,8 @@ def _resize(node: Node) -> list[Dim] | None:
     axes = resolve_axes(node.get("axes"), len(source))
     if node.get("keep_aspect_ratio_policy", "stretch") != "stretch" or len(axes) != len(sizes):
         return None
-    targets = dict(zip(axes, sizes, strict=True))
-    return [_dim(targets[axis]) if axis in targets else size for axis, size in enumerate(source)]
+    size_of = dict(zip(axes, sizes, strict=True))
+    return [_dim(size_of[axis]) if axis in size_of else size for axis, size in enumerate(source)]
 
 
 def _tile(node: Node) -> list[Dim] | None:

@@ -34,7 +34,9 @@ from padcli._spec.dtypes import Array, dtype_name
 from padcli.errors import InvalidOperationError, UndefinedResultError
 
 
-class Chains:
+class ConstantFolder:
+    """Tracks which values follow from constants alone, and computes those that a fold needs."""
+
     def __init__(self, fold: Fold) -> None:
         self.fold = fold
         self.pending: set[Value] = set()  # these follow from constants alone, but are not known
@@ -51,9 +53,9 @@ class Chains:
 
     def note_excluded(self, node: Node) -> None:
         if self.has_constant_operands(node):
-            family = FOLDED_OP_OF[node.op]
+            folded_op = FOLDED_OP_OF[node.op]
             self.pending.add(node.output)
-            reason = Reason(f"--ops leaves out {family}", f"add {family} to --ops")
+            reason = Reason(f"--ops leaves out {folded_op}", f"add {folded_op} to --ops")
             self._failed[node.output] = node, reason
 
     def has_constant_operands(self, node: Node) -> bool:
@@ -85,21 +87,21 @@ class Chains:
             return from_array(value.const_value, weights=self.fold.model.weights)
         return self._computed.pop(value)
 
-    def fold_target(self, node: Node) -> bool:
+    def fold_constant(self, node: Node) -> bool:
         """Fold a Pad, CenterCropPad or Cast whose operands are all constant or pending."""
         self.pending.add(node.output)
         if self.resolve(node.output, node):
             return self.store_known(node)
         return False
 
-    def resolve_settings(self, node: Node) -> bool:
+    def resolve_parameters(self, node: Node) -> bool:
         """Compute the amounts, fill and axes that are pending. True if there were any."""
         waiting = [value for value in operands_of(node)[1:] if value and value in self.pending]
         for value in waiting:
             self.resolve(value, node)
         return bool(waiting)
 
-    def store_settings(self, node: Node) -> None:
+    def store_parameters(self, node: Node) -> None:
         """Make the amounts, fill and axes stored constants wherever they are known."""
         for value in operands_of(node)[1:]:
             if value is None or value.const_value is None or value.producer is None:
@@ -110,7 +112,7 @@ class Chains:
     def store_parts_of_amounts(self) -> None:
         """Where amounts stay computed at run time, fold the parts of them that are constant."""
         seen: set[Value] = set()
-        stack = [v for n in self.fold.remaining if n.is_alive for v in _settings(n)]
+        stack = [v for n in self.fold.remaining if n.is_alive for v in _amounts(n)]
         while stack:
             value = stack.pop()
             node = value.producer
@@ -123,19 +125,19 @@ class Chains:
             elif self.store_known(node):
                 self.fold.rewrites["Constant chain folded"] += 1
 
-    def resolve(self, value: Value, target: Node) -> bool:
-        """Compute a pending value for `target`, or record why that node has to stay."""
+    def resolve(self, value: Value, needed_by: Node) -> bool:
+        """Compute a pending value for `needed_by`, or record why that node has to stay."""
         for step in upstream([value], self._unresolved_operands):
             if self._is_unresolved(step) and step.producer:
                 self._compute(step.producer)
-                if step.const_value is not None and step.producer is not target:
-                    self.fold.is_settled = False  # nodes already passed may make use of it
+                if step.const_value is not None and step.producer is not needed_by:
+                    self.fold.has_converged = False  # nodes already passed may make use of it
         if value not in self._failed:
             return True
         culprit, reason = self._failed[value]
-        if culprit is not target:
+        if culprit is not needed_by:
             reason = reason._replace(text=f"it needs the result of a {culprit.op}: {reason.text}")
-        self.fold.reasons[target] = reason
+        self.fold.reasons[needed_by] = reason
         return False
 
     def _is_unresolved(self, value: Value) -> bool:
@@ -169,12 +171,12 @@ class Chains:
 
     def _evaluate(self, node: Node, max_bytes: int) -> None:
         weights, operands = self.fold.model.weights, operands_of(node)
-        if self.fold.is_dry_run and self._pretend(node, max_bytes):
+        if self.fold.is_dry_run and self._evaluate_type_only(node, max_bytes):
             return
         first = self._tensor(node.operand(0))
         if node.op in FOLDED_OP_OF and isinstance(first, TensorProto) and weights.blob(first):
-            settings = [self._read(value, max_bytes) if value else None for value in operands[1:]]
-            if (streamed := stream(node, first, settings, max_bytes)) is not None:
+            parameters = [self._read(value, max_bytes) if value else None for value in operands[1:]]
+            if (streamed := stream(node, first, parameters, max_bytes)) is not None:
                 self._computed[node.output] = streamed
                 return
         read = {value: self._read(value, max_bytes) for value in dict.fromkeys(operands) if value}
@@ -191,7 +193,7 @@ class Chains:
                 self._computed[value] = from_array(result, weights=weights)
                 value.fact = stored_type(self._computed[value])
 
-    def _pretend(self, node: Node, max_bytes: int) -> bool:
+    def _evaluate_type_only(self, node: Node, max_bytes: int) -> bool:
         """Give large results a type and a size but no data, and take them to be defined."""
         operands, outputs = filter(None, operands_of(node)), list(filter(None, node.outputs))
         if all(small_constant(value) is not None for value in operands):
@@ -229,7 +231,7 @@ class Chains:
         return to_array(tensor, self.fold.model.weights)
 
 
-def _settings(node: Node) -> list[Value]:
+def _amounts(node: Node) -> list[Value]:
     return amount_inputs(node) if node.op in ("Pad", "CenterCropPad") else []
 
 

@@ -15,13 +15,15 @@ from padcli._ir.core import Node, Value
 from padcli._spec.traits import MAY_BE_RANDOM
 
 
-class RepeatedNodes:
+class CommonSubexpressions:
+    """Finds nodes that compute what an earlier one does."""
+
     def __init__(self, fold: Fold) -> None:
         self.fold = fold
         self._original: dict[Value, Value] = {}  # the first value that is computed in the same way
         # Signatures are worked out only once a value has a second consumer of one operator.
         self._first_consumer: dict[tuple[Value, str], Node] = {}
-        self._unsigned: set[Node] = set()
+        self._without_signature: set[Node] = set()
         self._by_signature: dict[Hashable, Node] = {}
 
     def note(self, node: Node) -> Node | None:
@@ -30,10 +32,10 @@ class RepeatedNodes:
             return None
         first = self._first_consumer.setdefault((self._original.get(data, data), node.op), node)
         if first is node:
-            self._unsigned.add(node)
+            self._without_signature.add(node)
             return None
-        if first in self._unsigned:
-            self._unsigned.remove(first)
+        if first in self._without_signature:
+            self._without_signature.remove(first)
             self._look_up(first)
         earlier = self._look_up(node)
         if earlier is node:
@@ -55,7 +57,7 @@ class RepeatedNodes:
         return True
 
     def _look_up(self, node: Node) -> Node:
-        if not _is_repeatable(node):
+        if not _is_deterministic(node):
             return node
         inputs = list(map(self._identity, operands_of(node)))
         if node.op == "CastLike":
@@ -82,8 +84,8 @@ def _first_variable(node: Node) -> Value | None:
     return node.input(0)
 
 
-def _is_repeatable(node: Node) -> bool:
+def _is_deterministic(node: Node) -> bool:
     """Whether the same inputs always give the same results."""
     if not node.standard_op or node.subgraphs or node.has_reference:
-        return False  # a body may be random, and so may one that a reference stands for
+        return False  # a subgraph may be random, and so may one that a reference stands for
     return node.schema is not None and node.op not in MAY_BE_RANDOM

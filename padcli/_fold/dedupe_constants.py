@@ -35,10 +35,8 @@ def _merge(fold: Fold, value: Value, kept: Value) -> None:
         consumer.op in FOLDED_OP_OF and consumer.inputs[0] is value for consumer in value.consumers
     )
     if fold.rewriter.replace_uses(value, kept):
-        if (
-            is_data or value.const_value is None
-        ):  # `repeats` compares only small constants by contents
-            fold.is_settled = False  # its consumers may now repeat one another
+        if is_data or value.const_value is None:  # `cse` compares only small constants by contents
+            fold.has_converged = False  # its consumers may now repeat one another
         fold.rewriter.release([value])
         fold.rewrites["Equal constants merged"] += 1
 

@@ -10,15 +10,15 @@ from padcli._analysis.analysis import Analysis, forget_facts
 from padcli._analysis.constants import PROPAGATED_OPS, is_well_formed
 from padcli._defaults import DEFAULT_MAX_GROWTH, FOLDED_OPS
 from padcli._fold import pads
-from padcli._fold.casts import Casts
-from padcli._fold.constant_folding import Chains
-from padcli._fold.cse import RepeatedNodes
+from padcli._fold.casts import CastSimplifier
+from padcli._fold.constant_folding import ConstantFolder
+from padcli._fold.cse import CommonSubexpressions
 from padcli._fold.dedupe_constants import merge_equal_results
-from padcli._fold.explain import Left, explain, grouped
-from padcli._fold.fuse_pad import absorb_pads
+from padcli._fold.explain import Remaining, explain, grouped
+from padcli._fold.fuse_pad import fuse_pads
 from padcli._fold.inline_if import inline_decided_branches
 from padcli._fold.state import FOLDED_OP_OF, Fold
-from padcli._fold.validate import broken_rule, reject
+from padcli._fold.validate import reject, why_invalid
 from padcli._ir.core import Graph, Model, Node
 from padcli._ir.functions import callers_first
 from padcli._ir.to_proto import commit
@@ -45,23 +45,23 @@ def fold_model(
     if max_growth < 0:
         raise UsageError("the growth cap cannot be negative")
     rewrites: collections.Counter[str] = collections.Counter()
-    left: list[Left] = []
+    left: list[Remaining] = []
     warnings: list[str] = []
 
-    excluded = {op for op, family in FOLDED_OP_OF.items() if family not in ops}
+    excluded = {op for op, folded_op in FOLDED_OP_OF.items() if folded_op not in ops}
     analysis = Analysis(unevaluated_ops=excluded, max_growth=max_growth)
     sure_to_run = _sure_to_run(model)
 
     def fold_root(root: Graph) -> None:
         fold = Fold(root, ops, analysis, root in sure_to_run, dry_run)
-        _settle(fold)
+        _run_to_fixed_point(fold)
         rewrites.update(+fold.rewrites)
         if rewrites.total():
             rewrites["Stale shape dropped"] += mark_contradicted_declarations(root)
         left.extend(explain(fold))
         warnings.extend(
-            f"{node.op} node {node.label} is invalid, and fails if it ever runs: {rule}"
-            for node, rule in fold.invalid.items()
+            f"{node.op} node {node.label} is invalid, and fails if it ever runs: {problem}"
+            for node, problem in fold.invalid.items()
             if node.is_alive
         )
         if fold.rewrites.total():
@@ -91,22 +91,24 @@ def _sure_to_run(model: Model) -> set[Graph]:
     return found
 
 
-def _settle(fold: Fold) -> None:
-    while not fold.is_settled:
-        fold.is_settled = True
+def _run_to_fixed_point(fold: Fold) -> None:
+    while not fold.has_converged:
+        fold.has_converged = True
         _Round(fold).run()
     remove_identities(fold.rewriter)
 
 
 class _Round:
+    """One pass over a graph, and the rewrites that need to see all of it."""
+
     def __init__(self, fold: Fold) -> None:
         self.fold = fold
-        self.chains = Chains(fold)
-        self.repeated = RepeatedNodes(fold)
-        self.choices: list[Node] = []
+        self.constants = ConstantFolder(fold)
+        self.common = CommonSubexpressions(fold)
+        self.ifs: list[Node] = []
         # What may be done when the data is not constant. Each returns whether the node is gone.
         self.rewrites: dict[str, Callable[[Node], bool]] = {
-            "Cast": Casts(fold).rewrite,
+            "Cast": CastSimplifier(fold).rewrite,
             "CenterCropPad": partial(pads.drop_needless_center_crop_pad, fold),
             "Pad": partial(pads.drop_needless_pad, fold),
         }
@@ -118,54 +120,54 @@ class _Round:
         fold.rewriter.analysis.run_on_graph(fold.root, self.visit)
         fold.remove_dead_code()
         # These depend on who else reads a value, which is known only now.
-        self.chains.store_parts_of_amounts()
+        self.constants.store_parts_of_amounts()
         fold.remove_dead_code()
-        absorb_pads(fold, self.chains)
+        fuse_pads(fold, self.constants)
         fold.remove_dead_code()
         merge_equal_results(fold)
         fold.remove_dead_code()
-        inline_decided_branches(fold, self.choices)
+        inline_decided_branches(fold, self.ifs)
         fold.remove_dead_code()
 
     def visit(self, node: Node) -> None:
         if len(node.inputs) > MANY_INPUTS:
             self.fold.rewriter.flush_uses(node)
-        family = FOLDED_OP_OF.get(node.op)
-        if family is None:
-            self.repeated.note(node)
+        folded_op = FOLDED_OP_OF.get(node.op)
+        if folded_op is None:
+            self.common.note(node)
         if node.op == "If" and node.standard_op:
-            self.choices.append(node)
+            self.ifs.append(node)
         if node.op not in PROPAGATED_OPS or not node.outputs or node.outputs[0] is None:
             return
-        if family is None:
-            self.chains.note(node)
+        if folded_op is None:
+            self.constants.note(node)
         elif not is_well_formed(node):
             return
-        elif family not in self.fold.ops:
-            self.chains.note_excluded(node)
-        elif not self._dispose_of(node, family):
+        elif folded_op not in self.fold.ops:
+            self.constants.note_excluded(node)
+        elif not self._fold_node(node, folded_op):
             self.fold.remaining.append(node)
 
-    def _dispose_of(self, node: Node, family: str) -> bool:
-        fold, chains = self.fold, self.chains
-        if len(node.inputs) > 1 and chains.resolve_settings(node):
+    def _fold_node(self, node: Node, folded_op: str) -> bool:
+        fold, constants = self.fold, self.constants
+        if len(node.inputs) > 1 and constants.resolve_parameters(node):
             fold.rewriter.analysis.run_on_node(node)
-        if rule := broken_rule(node):
-            fold.reasons[node] = reject(fold, node, rule)
+        if problem := why_invalid(node):
+            fold.reasons[node] = reject(fold, node, problem)
             return False
         if not node.output.is_used:
-            fold.rewrites[f"Unused {family} dropped"] += 1
+            fold.rewrites[f"Unused {folded_op} dropped"] += 1
             fold.rewriter.erase(node)
             return True
-        is_folded = node.output.const_value is not None and chains.store_known(node)
+        is_folded = node.output.const_value is not None and constants.store_known(node)
         if not is_folded:
-            if self.rewrites[family](node):
+            if self.rewrites[folded_op](node):
                 return True
-            is_folded = chains.has_constant_operands(node) and chains.fold_target(node)
+            is_folded = constants.has_constant_operands(node) and constants.fold_constant(node)
         if is_folded:
-            fold.rewrites[f"{family} folded"] += 1
+            fold.rewrites[f"{folded_op} folded"] += 1
             return True
-        if self.repeated.drop(node):
+        if self.common.drop(node):
             return True
-        chains.store_settings(node)
+        constants.store_parameters(node)
         return False

@@ -9,7 +9,7 @@ from onnx import TensorProto
 
 from padcli._analysis.constants import is_well_formed
 from padcli._fold import pads
-from padcli._fold.constant_folding import Chains
+from padcli._fold.constant_folding import ConstantFolder
 from padcli._fold.pads import ZERO, Padding
 from padcli._fold.state import Fold, Reason
 from padcli._ir.core import Node
@@ -99,46 +99,48 @@ def add_to_window(fold: Fold, padding: Padding, consumer: Node) -> None:
         b.set(count_include_pad=1)
 
 
-class _Absorber(NamedTuple):
+class _Fusion(NamedTuple):
+    """How one operator takes over the work of the Pad before it."""
+
     obstacle: Callable[[Fold, Padding, Node], str | None]
     add: Callable[[Fold, Padding, Node], None]
 
 
-_ABSORBERS = {
-    "AveragePool": _Absorber(obstacle_to_average_pool, add_to_window),
-    "Conv": _Absorber(obstacle_to_conv, add_to_window),
-    "MaxPool": _Absorber(obstacle_to_max_pool, add_to_window),
-    "Pad": _Absorber(pads.obstacle_to_pad, pads.add_to_pad),
+_FUSIONS = {
+    "AveragePool": _Fusion(obstacle_to_average_pool, add_to_window),
+    "Conv": _Fusion(obstacle_to_conv, add_to_window),
+    "MaxPool": _Fusion(obstacle_to_max_pool, add_to_window),
+    "Pad": _Fusion(pads.obstacle_to_pad, pads.add_to_pad),
 }
 
 
-def absorb_pads(fold: Fold, chains: Chains) -> None:
+def fuse_pads(fold: Fold, constants: ConstantFolder) -> None:
     """From the last to the first, so that a run of Pads goes into a Conv one after another."""
     for node in reversed(fold.remaining):
         if node.op == "Pad" and node.is_alive:
-            _absorb(fold, chains, node)
+            _fuse(fold, constants, node)
 
 
-def _absorb(fold: Fold, chains: Chains, node: Node) -> None:
+def _fuse(fold: Fold, constants: ConstantFolder, node: Node) -> None:
     padded, data = node.output, node.operand(0)
-    takers = [consumer for consumer in padded.consumers if consumer.op in _ABSORBERS]
-    takers = [r for r in takers if is_well_formed(r) and padded not in r.inputs[1:]]
-    padding = pads.padding_of(fold, node, data_rank(takers[0])) if takers else None
+    fusable = [consumer for consumer in padded.consumers if consumer.op in _FUSIONS]
+    fusable = [r for r in fusable if is_well_formed(r) and padded not in r.inputs[1:]]
+    padding = pads.padding_of(fold, node, data_rank(fusable[0])) if fusable else None
     if padding is None:
         return
-    obstacles = (_ABSORBERS[consumer.op].obstacle(fold, padding, consumer) for consumer in takers)
+    obstacles = (_FUSIONS[consumer.op].obstacle(fold, padding, consumer) for consumer in fusable)
     obstacle = next(filter(None, obstacles), None)
-    measurers = [r for r in padded.consumers if _reads_only_known_shape(fold, r)]
-    is_shared = padded.keeps_name or len(takers) + len(measurers) < len(padded.consumers)
-    if not obstacle and (is_shared or not data.is_visible_to(takers)):
-        obstacle = f"its result is needed apart from the {takers[0].op} after it"
+    shape_readers = [r for r in padded.consumers if _reads_only_known_shape(fold, r)]
+    is_shared = padded.keeps_name or len(fusable) + len(shape_readers) < len(padded.consumers)
+    if not obstacle and (is_shared or not data.is_visible_to(fusable)):
+        obstacle = f"its result is needed apart from the {fusable[0].op} after it"
     if obstacle:
         fold.reasons.setdefault(node, Reason(obstacle))
         return
-    for consumer in measurers:
-        fold.rewrites["Constant chain folded"] += chains.store_known(consumer)
-    for consumer in takers:
-        _ABSORBERS[consumer.op].add(fold, padding, consumer)
+    for consumer in shape_readers:
+        fold.rewrites["Constant chain folded"] += constants.store_known(consumer)
+    for consumer in fusable:
+        _FUSIONS[consumer.op].add(fold, padding, consumer)
         fold.read_instead(consumer, data)
         fold.rewrites[f"Pad into {consumer.op}"] += 1
     fold.rewriter.erase(node)

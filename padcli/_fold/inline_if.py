@@ -15,10 +15,10 @@ from padcli._ir.core import Graph, Node
 _IDENTITY_TAKES_ANY_TYPE = 16
 
 
-def inline_decided_branches(fold: Fold, choices: list[Node]) -> None:
-    """`choices` are If nodes that have just been inferred, inner ones first."""
+def inline_decided_branches(fold: Fold, ifs: list[Node]) -> None:
+    """`ifs` are If nodes that have just been inferred, inner ones first."""
     node_names: dict[Graph, set[str]] = {}
-    for node in choices:
+    for node in ifs:
         taken = _branch_to_inline(fold, node) if node.is_alive else None
         if taken is None:
             continue
@@ -26,7 +26,7 @@ def inline_decided_branches(fold: Fold, choices: list[Node]) -> None:
             node_names[node.graph] = {other.proto.name for other in node.graph.nodes()}
         fold.rewriter.replace_by_subgraph(taken, node_names[node.graph])
         fold.rewrites["If with an impossible branch inlined"] += 1
-        fold.is_settled = False
+        fold.has_converged = False
 
 
 def _branch_to_inline(fold: Fold, node: Node) -> Graph | None:
@@ -35,11 +35,11 @@ def _branch_to_inline(fold: Fold, node: Node) -> Graph | None:
         return None
     wanted = "then_branch" if condition.item() else "else_branch"
     taken, other = sorted(node.subgraphs, key=lambda subgraph: subgraph.attribute != wanted)
-    is_impossible = any(n in fold.invalid or _defies_inference(n) for n in other.all_nodes())
+    is_impossible = any(n in fold.invalid or _fails_inference(n) for n in other.all_nodes())
     return taken if is_impossible and _can_move(taken, node) else None
 
 
-def _defies_inference(node: Node) -> bool:
+def _fails_inference(node: Node) -> bool:
     """True of a few valid nodes too, which does no harm."""
     if not node.standard_op or node.subgraphs or not node.outputs or node.outputs[0] is None:
         return False

@@ -1,6 +1,6 @@
 """Trace what is unknown about a value back to the model's inputs, for the report.
 
-The trace is a good guess, and no rewrite depends on it. A set of causes is a bit mask.
+The trace is a good guess, and no rewrite depends on it. A set of dependences is a bit mask.
 """
 
 from __future__ import annotations
@@ -15,23 +15,27 @@ from padcli._spec.dtypes import Array
 from padcli._spec.traits import DATA_DEPENDENT_SHAPE, FIRST_SHAPE_OPERAND, READS_ONLY_SHAPE
 
 
-class Cause(NamedTuple):
+class Dependence(NamedTuple):
+    """Something about an input that a value depends on."""
+
     value: Value | None  # an input; None stands for a size that inference does not prove
     axis: int | None = None  # None: its contents
     is_rank: bool = False  # the input declares no shape at all
 
 
-class Causes:
+class InputDependence:
+    """What the sizes and the contents of each value of a graph depend on."""
+
     def __init__(self, root: Graph) -> None:
-        self._all: list[Cause] = []
-        self._unproven = self._new(Cause(None))
+        self._all: list[Dependence] = []
+        self._unproven = self._new(Dependence(None))
         self._of_label: dict[str, int] = {}
         self._of_axis: dict[tuple[Value, int], int] = {}
         self._of_sizes: dict[Value, int] = {}  # for the sizes that have no label
         self._of_contents: dict[Value, int] = {}
         self._trace(root)
 
-    def of(self, values: list[Value]) -> list[Cause]:
+    def of(self, values: list[Value]) -> list[Dependence]:
         mask, found = 0, []
         for value in values:
             mask |= self._of_contents.get(value, 0)
@@ -40,22 +44,22 @@ class Causes:
             mask &= mask - 1
         return found
 
-    def _new(self, cause: Cause) -> int:
-        self._all.append(cause)
+    def _new(self, dependence: Dependence) -> int:
+        self._all.append(dependence)
         return 1 << (len(self._all) - 1)
 
     def _trace(self, graph: Graph) -> None:
         for value in graph.inputs:
-            self._of_contents[value] = self._new(Cause(value))
+            self._of_contents[value] = self._new(Dependence(value))
             if not graph.is_main:
                 self._of_sizes[value] = self._of_contents[value]
             elif value.fact.dims is None:
-                self._of_sizes[value] = self._new(Cause(value, is_rank=True))
+                self._of_sizes[value] = self._new(Dependence(value, is_rank=True))
             for axis, size in enumerate(value.fact.dims or () if graph.is_main else ()):
                 if size is None:
-                    self._of_axis[value, axis] = self._new(Cause(value, axis))
+                    self._of_axis[value, axis] = self._new(Dependence(value, axis))
                 elif isinstance(size, str) and size not in self._of_label:
-                    self._of_label[size] = self._new(Cause(value, axis))
+                    self._of_label[size] = self._new(Dependence(value, axis))
         for node in graph.nodes():
             for subgraph in node.subgraphs:
                 self._trace(subgraph)
@@ -89,8 +93,8 @@ class Causes:
             contents = sizes
         elif node.op in DATA_DEPENDENT_SHAPE:
             sizes |= contents
-        for setting in node.inputs[FIRST_SHAPE_OPERAND.get(node.op, len(node.inputs)) :]:
-            sizes |= self._of_contents.get(setting, 0) if setting else 0
+        for operand in node.inputs[FIRST_SHAPE_OPERAND.get(node.op, len(node.inputs)) :]:
+            sizes |= self._of_contents.get(operand, 0) if operand else 0
         for output in node.outputs:
             if (
                 output is None

@@ -19,11 +19,13 @@ from padcli._rewrite.constants import can_store
 _INT32 = np.iinfo(np.int32)
 
 
-class Detours:
+class Int32Shapes:
+    """Finds int32 values that hold only sizes, and computes them again in int64."""
+
     def __init__(self, fold: Fold) -> None:
         self.fold = fold
         self._is_sizes: dict[Value, bool] = {}
-        self._twins: dict[Value, Value] = {}
+        self._as_int64: dict[Value, Value] = {}
 
     def holds_sizes(self, value: Value) -> bool:
         """Whether an int64 or int32 value is made only of sizes and of constants that fit int32."""
@@ -44,20 +46,20 @@ class Detours:
             return None
 
         def narrow_parts(step: Value) -> list[Value]:
-            is_done = step in self._twins or step.dtype == TensorProto.INT64
+            is_done = step in self._as_int64 or step.dtype == TensorProto.INT64
             return [] if is_done else _parts(step)
 
         for step in upstream([value], narrow_parts):
-            if step not in self._twins and step.dtype == TensorProto.INT32:
-                self._make_twin(step)
-        return self._twins.get(value) if value.const_value is None else None
+            if step not in self._as_int64 and step.dtype == TensorProto.INT32:
+                self._clone_in_int64(step)
+        return self._as_int64.get(value) if value.const_value is None else None
 
-    def _make_twin(self, value: Value) -> None:
+    def _clone_in_int64(self, value: Value) -> None:
         node, parts = value.producer, _parts(value)
         if node is None or not parts:
             return  # a constant, which each consumer widens in its own graph
         if node.op == "Cast":
-            self._twins[value] = parts[0]
+            self._as_int64[value] = parts[0]
             return
         inputs = [*(self._wide_part(part, node) for part in parts), *node.inputs[len(parts) :]]
         b = self.fold.rewriter.at(node)
@@ -65,11 +67,11 @@ class Detours:
         b.add_node(node.op, inputs, outputs, **node.attributes)
         for old, new in zip(node.outputs, outputs, strict=True):
             if old and new:
-                self._twins[old] = new
+                self._as_int64[old] = new
 
     def _wide_part(self, part: Value, consumer: Node) -> Value:
-        if part in self._twins:
-            return self._twins[part]
+        if part in self._as_int64:
+            return self._as_int64[part]
         array = small_constant(part)
         assert array is not None
         return self.fold.new_constant(consumer, part.name, "int64", array.astype(np.int64))

@@ -100,10 +100,10 @@ def drop_needless_pad(fold: Fold, node: Node) -> bool:
 
 
 def drop_needless_center_crop_pad(fold: Fold, node: Node) -> bool:
-    data, target = node.operand(0), small_constant(node.input(1))
-    if data.shape is None or target is None:
+    data, sizes = node.operand(0), small_constant(node.input(1))
+    if data.shape is None or sizes is None:
         return False
-    is_same = ops.center_crop_pad_shape(data.shape, target, node.get("axes")) == data.shape
+    is_same = ops.center_crop_pad_shape(data.shape, sizes, node.get("axes")) == data.shape
     if is_same and fold.rewriter.bypass(node, data):
         fold.rewrites["No-op CenterCropPad dropped"] += 1
         return True
@@ -156,7 +156,7 @@ def add_to_pad(fold: Fold, first: Padding, consumer: Node) -> None:
             consumer, consumer.output.name, "pads", np.array(total, np.int64)
         )
         fold.rewriter.at(consumer).set_inputs(consumer.operand(0), amounts, consumer.input(2))
-    fold.is_settled = False  # the sum may be a no-op, or fit into the next node
+    fold.has_converged = False  # the sum may be a no-op, or fit into the next node
 
 
 def amount_inputs(node: Node) -> list[Value]:

@@ -50,8 +50,8 @@ class Fold:
         self.results: dict[Value, None] = {}  # the constants that the fold made
         self.remaining: list[Node] = []  # those that this round has left so far, in order
         self.reasons: dict[Node, Reason] = {}
-        self.invalid: dict[Node, str] = {}  # in a branch or function, with the rule broken
-        self.is_settled = False  # whether another round would change nothing
+        self.invalid: dict[Node, str] = {}  # in a branch or function, with what is wrong
+        self.has_converged = False  # whether another round would change nothing
 
     def store(self, node: Node, tensors: Sequence[TensorProto]) -> None:
         """Replace the node by its results, for which `can_store` holds."""

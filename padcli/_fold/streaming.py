@@ -21,6 +21,8 @@ BLOCK = 1 << 19  # elements; a multiple of 8, so that sub-byte types end on a wh
 
 
 class _Axis(NamedTuple):
+    """One axis of the data, with its amounts."""
+
     size: int
     begin: int
     end: int
@@ -45,12 +47,12 @@ class _Axis(NamedTuple):
 
 
 def stream(
-    node: Node, data: TensorProto, settings: Sequence[Array | None], max_bytes: int
+    node: Node, data: TensorProto, parameters: Sequence[Array | None], max_bytes: int
 ) -> TensorProto | None:
     """The result of a Pad, CenterCropPad or Cast; None if it is to be computed in one piece."""
     if math.prod(data.dims) <= BLOCK or not fits_an_array(data.dims):
         return None
-    call, weights = make_call(node, [None, *settings], max_bytes), node.graph.model.weights
+    call, weights = make_call(node, [None, *parameters], max_bytes), node.graph.model.weights
     blocks: Iterator[Array]
     if node.op in ("Cast", "CastLike"):
         data_type, shape = resolve_type(call.attributes["to"]), list(data.dims)
@@ -78,8 +80,8 @@ def _axes(node: Node, call: Call, sizes: list[int]) -> list[_Axis]:
         amounts, _, axes = pad_arguments(call)
         ops.pad_shape(sizes, amounts, axes, mode=node.get("mode", "constant"))
         return list(map(_Axis, sizes, *ops.expand_pads(amounts, len(sizes), axes)))
-    target = cast(list[int], ops.center_crop_pad_shape(sizes, call.operand(1), node.get("axes")))
-    changes = [new - old for old, new in zip(sizes, target, strict=True)]
+    new_sizes = cast(list[int], ops.center_crop_pad_shape(sizes, call.operand(1), node.get("axes")))
+    changes = [new - old for old, new in zip(sizes, new_sizes, strict=True)]
     begins = [change // 2 if change > 0 else -(-change // 2) for change in changes]
     return [_Axis(n, b, change - b) for n, b, change in zip(sizes, begins, changes, strict=True)]
 

@@ -25,19 +25,19 @@ _NEWEST_OPSET = defs.onnx_opset_version()
 Numbers = tuple[int, ...]
 
 
-def reject(fold: Fold, node: Node, rule: str) -> Reason:
+def reject(fold: Fold, node: Node, problem: str) -> Reason:
     """Refuse the model, unless the invalid node is in a part of it that may never run."""
     if node.graph is fold.root and fold.is_sure_to_run:
         raise RefusedError(
-            f"{node.op} node {node.label} is invalid: {rule}; correct the model or its export",
-            (NodeGroup(node.op, rule, (node.label,)),),
+            f"{node.op} node {node.label} is invalid: {problem}; correct the model or its export",
+            (NodeGroup(node.op, problem, (node.label,)),),
         )
-    fold.invalid[node] = rule
-    return Reason(f"it is invalid: {rule}")
+    fold.invalid[node] = problem
+    return Reason(f"it is invalid: {problem}")
 
 
-def broken_rule(node: Node) -> str | None:
-    """The first rule that the node's proven types and known settings break."""
+def why_invalid(node: Node) -> str | None:
+    """The first rule that the node's proven types and known parameters break."""
     try:
         _check_type(node.op, node.opset, node.operand(0).dtype)
         _CHECKS[node.op](node)

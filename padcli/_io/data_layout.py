@@ -23,6 +23,8 @@ _PAGE, _WINDOWS_GRANULE, _BIG = 4096, 65536, 1 << 20
 
 @dataclass(frozen=True)
 class Layout:
+    """The bytes of the model file and of its data file, in order."""
+
     model: Pieces
     data: Pieces  # empty without a data file
 

@@ -12,6 +12,8 @@ from padcli._io.weights import Weights
 
 @dataclass(frozen=True)
 class ModelFile:
+    """A model's messages, its weights on disk, and where it came from."""
+
     proto: ModelProto  # the skeleton: large tensors are stubs into `weights`
     weights: Weights
     as_loaded: bytes  # the skeleton before any edit

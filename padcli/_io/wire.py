@@ -42,6 +42,8 @@ class FramingError(Exception):
 
 
 class TruncatedError(FramingError):
+    """The bytes end inside a field."""
+
     def __init__(self, wanted_end: int) -> None:
         super().__init__("a field runs past the end of its message")
         self.wanted_end = wanted_end

@@ -22,7 +22,9 @@ def interface_inputs(proto: ModelProto) -> list[ValueInfoProto]:
 def describe_inputs(proto: ModelProto) -> str:
     inputs = interface_inputs(proto)
     described = [f"{text(info.name)}: {describe_type(info.type)}" for info in inputs[:12]]
-    return "the model takes " + (", ".join(described) or "no input") + ", ..." * (len(inputs) > 12)
+    if len(inputs) > len(described):
+        described.append("...")
+    return f"the model takes {', '.join(described) or 'no input'}"
 
 
 def unmatched_pins(proto: ModelProto, dims: Mapping[str, int], shapes: Shapes) -> dict[str, str]:

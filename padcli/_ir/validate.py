@@ -37,6 +37,7 @@ def checked_model(file: ModelFile) -> Model:
 
 
 def _check_nodes(model: Model) -> None:
+    """Most nodes repeat the form of an earlier one, so each form is checked once."""
     sound: set[object] = set()
     for node in model.all_nodes():
         inputs, outputs, attributes = node.inputs, node.outputs, node.attributes

@@ -118,12 +118,16 @@ class Legalizer:
 
     def _visit_graph(self, graph: Graph) -> None:
         for node in self._in_order(graph.nodes()):
-            for subgraph in node.subgraphs if not self.is_lowering else ():
-                self._visit_graph(subgraph)
+            if not self.is_lowering:
+                self._visit_subgraphs(node)
             if node.standard_op:
                 self._visit(node)
-            for subgraph in node.subgraphs if self.is_lowering and node.is_alive else ():
-                self._visit_graph(subgraph)
+            if self.is_lowering and node.is_alive:
+                self._visit_subgraphs(node)
+
+    def _visit_subgraphs(self, node: Node) -> None:
+        for subgraph in node.subgraphs:
+            self._visit_graph(subgraph)
 
     def _needs_work(self, node: Node) -> bool:
         """A step up keeps a valid node valid. A step down must be checked against the target."""
@@ -290,9 +294,9 @@ class Legalizer:
             except _BlockedError as error:
                 error.added_op = error.added_op or node.op
                 raise
-            # A step up writes its subgraphs in their final form.
-            for subgraph in node.subgraphs if self.is_lowering and node.is_alive else ():
-                self._legalize_added(subgraph.nodes(), depth, result)
+            if self.is_lowering and node.is_alive:  # a step up writes its subgraphs in final form
+                for subgraph in node.subgraphs:
+                    self._legalize_added(subgraph.nodes(), depth, result)
 
 
 @functools.lru_cache(maxsize=1 << 13)

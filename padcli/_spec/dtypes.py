@@ -18,6 +18,8 @@ Array = NDArray[Any]
 
 
 class DataType(NamedTuple):
+    """One of ONNX's element types."""
+
     code: int  # TensorProto.DataType
     name: str  # as in operator schemas: tensor(NAME)
     kind: Literal["float", "int", "uint", "bool", "string", "complex"]
@@ -148,6 +150,8 @@ def _group(bits: int) -> tuple[int, int]:
 
 
 class _Floats(NamedTuple):
+    """The values of a floating type."""
+
     digits: int  # of the significand, with the leading one
     smallest: int  # the exponent of the smallest subnormal
     largest: float

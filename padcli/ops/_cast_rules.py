@@ -23,6 +23,8 @@ _MISSED_OVERFLOW = {"float8e5m2": (61440, 65536), "float8e4m3fn": (480, 496)}
 
 
 class Conversion(NamedTuple):
+    """A Cast's two types and its attributes."""
+
     source: DataType
     target: DataType
     saturate: bool

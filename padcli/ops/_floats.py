@@ -10,6 +10,8 @@ from padcli._spec.dtypes import Array
 
 
 class FloatFormat(NamedTuple):
+    """The bit layout and the special values of a narrow floating type."""
+
     bits: int
     mantissa_bits: int
     bias: int

@@ -94,8 +94,11 @@ def apply_to_relu(rewrite):
     original = parse("g (float[2] x) => (float[2] y) { y = Relu(x) }")
     model = index_model(onnx.ModelProto.FromString(original.SerializeToString()))
     rewriter, rule = Rewriter(model, Analysis(), 18), Rule(("Relu",), OPERATOR, rewrite)
-    return original, model, rewriter, lambda: rewriter.apply(
-        rule, model.main.first, writing_opset=18, opset_after=18
+    return (
+        original,
+        model,
+        rewriter,
+        lambda: rewriter.apply(rule, model.main.first, writing_opset=18, opset_after=18),
     )
 
 

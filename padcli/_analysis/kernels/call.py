@@ -27,6 +27,8 @@ class TooLargeError(Exception):
 
 @dataclass(slots=True)
 class Call:
+    """One node's operands as arrays, with its attributes and the room that its result may take."""
+
     inputs: Sequence[Array | None]
     attributes: Mapping[str, Any]  # a tensor is an array
     opset: int
