@@ -37,6 +37,8 @@ _CAST_TYPES_SINCE = {**_CAST_LIKE_TYPES_SINCE, "float6e2m3": 28, "float6e3m2": 2
 
 
 class _Plan(NamedTuple):
+    """The kernel for one conversion, and the dtypes that it works on."""
+
     kernel: Kernel
     source_storage: np.dtype[Any]
     target_storage: np.dtype[Any]

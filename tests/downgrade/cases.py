@@ -1,4 +1,4 @@
-"""One small model for each way through each adapter. N, H and W are symbolic sizes."""
+"""One small model for each way through each rule. N, H and W are symbolic sizes."""
 
 from typing import NamedTuple
 

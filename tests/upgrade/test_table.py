@@ -1,4 +1,4 @@
-"""The closed table against the installed onnx, the adapters, the runtime and the manual."""
+"""The closed table against the installed onnx, the rules, the runtime and the manual."""
 
 import collections
 

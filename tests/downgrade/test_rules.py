@@ -1,4 +1,4 @@
-"""Each adapter, before and after in ONNX Runtime, on two shapes."""
+"""Each rule, before and after in ONNX Runtime, on two shapes."""
 
 import ml_dtypes
 import numpy as np
