@@ -51,11 +51,10 @@ COLUMNS = "s = Shape(x) size = Gather(s, one) c = Equal(size, hundred)"
 TAIL = "tail = Slice(x, skip, end) s = Shape(tail) size = Gather(s, zero) c = Greater(size, zero)"
 SUM = "sum = ReduceSum<keepdims=0>(x) f = Cast<to=1>(hundred) c = Greater(sum, f)"
 IN_A_LOOP = f"""g (float[n,3] x) => (float[2,n,3] y) {CONSTANTS} {{
-    two = Add(one, one)
-    y = Loop(two, "") <body = b (int64 i, bool go) => (bool on, float[?,?] z) {{
+    two = Add(one, one) yes = Less(zero, one)
+    y = Loop(two, yes) <body = b (int64 i, bool go) => (bool on, float[?,?] z) {{
         on = Identity(go) %s z = {BRANCHES} }}> }}"""
 FAULTS = {
-    "a condition of constants": (behind_an_if("c = Less(zero, one)"), {"c": constant(False)}),
     "a condition of data": (behind_an_if(SUM), {"c": constant(False)}),
     "a condition that holds at one size": (behind_an_if(ROWS), {"c": constant(False)}),
     "a size": (behind_an_if(ROWS), {"size": constant(3)}),
@@ -70,7 +69,8 @@ FAULTS = {
         {"tail": tensor_type(TensorProto.FLOAT, (0,))},
     ),
     "a result that seems constant": (
-        """g (float[n] x) => (bool[n] y) <float k={«1e9|2e9»}> { y = Greater(x, k) }""",
+        """g (float[n] x) => (bool[n] y) <float k={«1e9|2e9»}> {
+            r = Abs(x) y = Greater(r, k) }""",
         {"y": constant([False])},
     ),
     "an operand": (
