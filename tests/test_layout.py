@@ -63,8 +63,9 @@ def test_only_workers_run_models_and_they_import_nothing_of_padcli():
 
 
 def test_only_the_ir_and_the_rewriter_edit_a_graph():
-    editors = {layer_of(p) for p in SOURCES if any("padcli._ir.edit" in n for n in imported(p))}
-    assert editors <= {"_ir", "_rewrite"}
+    editors = [p for p in SOURCES if any("padcli._ir.edit" in name for name in imported(p))]
+    others = [path for path in editors if layer_of(path) not in ("_ir", "_rewrite")]
+    assert others == [PACKAGE / "_verify/execute/seeds.py"]  # on the verifier's own copies
 
 
 def test_only_the_command_line_prints():

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from padcli._ir.core import Graph, Node, Value
+from padcli._ir.node_groups import Remark, group_remarks
 from padcli._runtimes.kernel_errors import is_wrong_in_reference
 from padcli._verify.diff.changed_constants import (
     has_other_floats,
@@ -47,13 +48,11 @@ def unchecked_at(pair: Pair, reason: str, hint: str = _PASS_INPUTS) -> Unchecked
 
 
 def grouped(unchecked: Sequence[Unchecked]) -> tuple[NodeGroup, ...]:
-    labels: dict[tuple[str, str, str], dict[str, None]] = {}
-    for item in unchecked:
-        key = item.node.op if item.node else "constant", item.reason, item.hint
-        labels.setdefault(key, {})[item.label] = None
-    return tuple(
-        NodeGroup(op, why, tuple(names), hint) for (op, why, hint), names in labels.items()
+    remarks = (
+        Remark(item.node.op if item.node else "constant", item.label, item.reason, item.hint)
+        for item in unchecked
     )
+    return group_remarks(dict.fromkeys(remarks))
 
 
 def find_unchecked(
