@@ -14,8 +14,10 @@ from padcli._ir.core import Graph, Model, Node, Value
 from padcli._ir.fact import UNKNOWN
 from padcli._ir.from_proto import values_read
 from padcli._rewrite.builder import Builder
+from padcli._rewrite.caveats import STRICT_HINT, Origin, is_possible
 from padcli._rewrite.constants import can_produce, define_constant
-from padcli._rewrite.rule import Rule
+from padcli._rewrite.rule import CannotConvertError, Rule
+from padcli._spec.caveats import Caveat
 
 MANY_INPUTS = 16
 
@@ -48,6 +50,7 @@ class Rewriter(Builder):
         self._is_edited_in_place = False
         self._opset_after = 0
         self._deferred_uses: dict[Node, dict[Value, Value]] = {}
+        self._origins: dict[Node, Origin] = {}  # of the nodes that rules have edited or added
         self._inner_names: dict[Graph, MutableSet[str]] = {}
 
     # Applying rules
@@ -62,6 +65,7 @@ class Rewriter(Builder):
         journal.record(setattr, node, "opset", opset_before)
         self.added, self._removed, self._warnings = [], [], []
         self._is_edited_in_place, self._opset_after = False, opset_after
+        origin = self._origins[node] = self._origin_of(node)
         self.at(node).opset = writing_opset
         try:
             results = rule.rewrite(self, node)
@@ -72,6 +76,7 @@ class Rewriter(Builder):
             raise
         if node.opset == opset_before:
             node.opset = opset_after
+        self._origins.update(dict.fromkeys(self.added, origin))
         edited = self._is_edited_in_place
         return Patch(rule, self._removed, self.added, edited, self._warnings, mark)
 
@@ -84,8 +89,37 @@ class Rewriter(Builder):
 
     def enter(self, node: Node) -> None:
         """Go on at a node in a subgraph that this rule has made. It counts as an added node."""
+        self._origins[node] = self._origin_of(self.node)
         self.node, self._after = node, None
         self.added.append(node)
+
+    # Caveats
+
+    def caveat(self, caveat: Caveat, detail: str, *values: Value | None) -> None:
+        """Declare a caveat of the running rule. Under --strict the rule fails instead.
+
+        With `values`, it is declared only if their facts leave it possible for one of them.
+        """
+        if not self.try_caveat(self.node, caveat, detail, *values):
+            raise CannotConvertError(f"{caveat.heading} ({detail})", STRICT_HINT)
+
+    def try_caveat(self, node: Node, caveat: Caveat, detail: str, *values: Value | None) -> bool:
+        """As `caveat`, for a rewrite of the fold: False says that the node must stay.
+
+        Call it when nothing else can stop the rewrite, and before the first edit.
+        """
+        if values and not any(is_possible(caveat, value) for value in values if value):
+            return True
+        log = self.model.caveats
+        if log.is_strict and caveat.changes_results:
+            return False
+        log.uses.append(self._origin_of(node).use(caveat, detail))
+        self.model.journal.record(log.uses.pop)
+        return True
+
+    def _origin_of(self, node: Node) -> Origin:
+        """A caveat of a node that a rule added belongs to the node that the rule replaced."""
+        return self._origins.get(node) or Origin.of(node)
 
     # Editing the node in place
 

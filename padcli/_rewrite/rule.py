@@ -5,12 +5,13 @@ The first line of a rule's docstring goes into docs/operators.md.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from padcli._ir.core import Node, Value
 from padcli._spec.causes import DTYPE, OPERATOR, Cause
+from padcli._spec.caveats import Caveat
 
 if TYPE_CHECKING:
     from padcli._rewrite.rewriter import Rewriter
@@ -43,6 +44,7 @@ class Rule:
     needs_facts: bool = True
     after_steps: bool = False  # an expansion that wants the operator in its first version
     lowest_opset: int = 0  # of an expansion: the first that has every operator of its usual form
+    caveats: frozenset[Caveat] = frozenset()  # all that it may declare with `Rewriter.caveat`
 
 
 _RULES: dict[tuple[str, Cause], list[Rule]] = {}
@@ -53,6 +55,10 @@ def rules_for(op: str, cause: Cause) -> list[Rule]:
     return _RULES.get((op, cause), []) + _RULES.get((ANY_OP, cause), [])
 
 
+def all_rules() -> list[Rule]:
+    return list(dict.fromkeys(each for rules in _RULES.values() for each in rules))
+
+
 def rule(
     ops: str,
     removes: Cause,
@@ -60,9 +66,11 @@ def rule(
     needs_facts: bool = True,
     after_steps: bool = False,
     lowest_opset: int = 0,
+    caveats: Collection[Caveat] = (),
 ) -> Register:
     def register(rewrite: Rewrite) -> Rewrite:
-        made = Rule(tuple(ops.split()), removes, rewrite, needs_facts, after_steps, lowest_opset)
+        names, kinds = tuple(ops.split()), frozenset(caveats)
+        made = Rule(names, removes, rewrite, needs_facts, after_steps, lowest_opset, kinds)
         for op in made.ops:
             _RULES.setdefault((op, removes), []).append(made)
         return rewrite
@@ -70,27 +78,31 @@ def rule(
     return register
 
 
-def upgrade(ops: str, *, to: int, needs_facts: bool = False) -> Register:
+def upgrade(
+    ops: str, *, to: int, needs_facts: bool = False, caveats: Collection[Caveat] = ()
+) -> Register:
     """For the step up to a version. New nodes are written in that opset.
 
     A rule that writes the node in a later version says so in `node.opset`.
     """
-    return rule(ops, Cause("step up", to), needs_facts=needs_facts)
+    return rule(ops, Cause("step up", to), needs_facts=needs_facts, caveats=caveats)
 
 
-def downgrade(ops: str, *, below: int) -> Register:
+def downgrade(ops: str, *, below: int, caveats: Collection[Caveat] = ()) -> Register:
     """For the step down from a version. New nodes are written in opset 18, or a later source's."""
-    return rule(ops, Cause("step down", below))
+    return rule(ops, Cause("step down", below), caveats=caveats)
 
 
-def expansion(ops: str, *, lowest_opset: int = 0, after_steps: bool = False) -> Register:
+def expansion(
+    ops: str, *, lowest_opset: int = 0, after_steps: bool = False, caveats: Collection[Caveat] = ()
+) -> Register:
     """For a target that lacks the operator. It takes the node in any version."""
-    return rule(ops, OPERATOR, after_steps=after_steps, lowest_opset=lowest_opset)
+    return rule(ops, OPERATOR, after_steps=after_steps, lowest_opset=lowest_opset, caveats=caveats)
 
 
-def dtype_fallback(ops: str) -> Register:
+def dtype_fallback(ops: str, *, caveats: Collection[Caveat] = ()) -> Register:
     """For a dtype that the target lacks. It takes the node in the target's version.
 
     If it returns None, the next rule is tried.
     """
-    return rule(ops, DTYPE)
+    return rule(ops, DTYPE, caveats=caveats)
