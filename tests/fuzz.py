@@ -162,8 +162,8 @@ def fuzz(count, first_seed, folder, before_each=lambda seed: None):
             tally["taken"] += 1
         except padcli.PadcliError:
             tally["refused as a model" if is_message else "refused as protobuf"] += 1
-        except BaseException as error:
-            error.add_note(f"repeat it with: python -m tests.fuzz 1 {seed}")
+        except BaseException:
+            print(f"repeat it with: python -m tests.fuzz 1 {seed}", file=sys.stderr)
             raise
         out.unlink(missing_ok=True)
     return tally

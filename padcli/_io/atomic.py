@@ -93,5 +93,12 @@ def folder_lock(folder: Path) -> Iterator[None]:
 
 
 def sha256_of(path: Path) -> str:
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
+    return digest_of(path, "sha256")
+
+
+def digest_of(path: Path, algorithm: str) -> str:
+    digest = hashlib.new(algorithm, usedforsecurity=False)
+    with path.open("rb", buffering=0) as stream:
+        while chunk := stream.read(1 << 18):
+            digest.update(chunk)
+    return digest.hexdigest()

@@ -44,13 +44,15 @@ def _fill_borders(result: Array, middle: Block, axes: range, mode: str, fill: Ar
             continue
         prefix = middle[:axis]
         if fill is not None:
+            before, after = (*prefix, slice(start)), (*prefix, slice(stop, size))
             if start:
-                copy_into(result[(*prefix, slice(start))], fill)
+                copy_into(result[before], fill)
             if stop < size:
-                copy_into(result[(*prefix, slice(stop, size))], fill)
+                copy_into(result[after], fill)
             continue
         for target, source in _border_copies(start, stop, size, mode):
-            copy_into(result[(*prefix, target)], result[(*prefix, source)])
+            border, origin = (*prefix, target), (*prefix, source)
+            copy_into(result[border], result[origin])
 
 
 def _border_copies(start: int, stop: int, size: int, mode: str) -> list[tuple[slice, slice]]:
