@@ -30,6 +30,7 @@ class _Common(TypedDict, total=False):
     verify: bool | VerifyOptions
     external_data: bool | None
     allow_inconclusive: bool
+    strict: bool
 
 
 def fold(
@@ -88,12 +89,15 @@ def verify(
     *,
     dims: _Dims | None = None,
     input_shapes: _Shapes | None = None,
+    strict: bool = False,
 ) -> VerifyReport:
     """Compare two models. A difference is a verdict in the report, not an error."""
     from padcli._pipeline.verifying import verify_pair
 
-    job = _job("verify", dims=dims, input_shapes=input_shapes, verify=options or True)
-    return verify_pair(_source(a), _source(b), job.pins, job.verify_options)[0]
+    job = _job(
+        "verify", dims=dims, input_shapes=input_shapes, verify=options or True, strict=strict
+    )
+    return verify_pair(_source(a), _source(b), job.pins, job.verify_options, strict=job.strict)[0]
 
 
 def inspect(

@@ -90,6 +90,7 @@ class VerifyReport:
     divergence: Divergence | None = None
     notes: tuple[str, ...] = ()
     saved_inputs: str | None = None
+    warnings: tuple[str, ...] = ()  # differences that a pass allows, and --strict does not
 
     @property
     def exit_code(self) -> int:
@@ -131,6 +132,8 @@ class ModelReport:
     output_files: tuple[FileInfo, ...] = ()
     # The result itself, when the API was given no output path. Not part of the JSON.
     model: ModelProto | None = field(default=None, repr=False, compare=False)
+    # The nodes behind each warning of a caveat, by its kind: "nan", "empty", ...
+    caveats: dict[str, tuple[NodeGroup, ...]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ def verify(flags: Flags) -> int:
     try:
         with progress_bar(not flags.quiet) as progress:
             verification, files = verify_pair(
-                a, b, job.pins, job.verify_options, job.hashes, progress
+                a, b, job.pins, job.verify_options, job.hashes, progress, strict=job.strict
             )
         report = ModelReport(str(b), "ok", 0, input_files=files)
         report = judged(report, verification, job.allow_inconclusive)

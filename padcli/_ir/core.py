@@ -26,6 +26,7 @@ from padcli._ir.attributes import attribute_value
 from padcli._ir.dim import Shape
 from padcli._ir.fact import UNKNOWN, Fact
 from padcli._ir.journal import Journal
+from padcli._spec.caveats import CaveatLog
 from padcli._spec.dtypes import Array
 from padcli._spec.schemas import schema_at
 
@@ -281,6 +282,7 @@ class Model:
         self.names: set[str] = set()  # every value name anywhere in the model
         self.name_counts: dict[str, int] = {}
         self.journal = Journal()
+        self.caveats = CaveatLog()
         self.stale_values: dict[Value, None] = {}
         self.inference_cache: dict[object, tuple[Fact, ...]] = {}
 

@@ -55,6 +55,8 @@ class Job:
         Topic.WRITING, "Put the weights in a data file, or in the model. Default: as in the input.")
     verify: bool = option("--verify/--no-verify", parsers.SWITCH, True, Topic.WRITING,
         "Check the result in ONNX Runtime. Default: on.")
+    strict: bool = option("--strict/--no-strict", parsers.SWITCH, False, Topic.VERIFYING,
+        "Accept no difference, even on NaN, infinite or empty data.")
     allow_inconclusive: bool = option("--allow-inconclusive/--no-allow-inconclusive",
         parsers.SWITCH, False, Topic.VERIFYING, "Turn exit 3 into 0 with a warning.")
     # fmt: on

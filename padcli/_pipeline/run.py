@@ -19,6 +19,8 @@ from padcli._pipeline.gates import file_failures, gate_warnings, node_failures
 from padcli._pipeline.job import Job
 from padcli._pipeline.transform import count_operators, transform
 from padcli._progress import Progress, no_progress
+from padcli._rewrite.caveats import caveat_groups, caveat_warnings
+from padcli._spec.caveats import CaveatLog
 from padcli.errors import RefusedError
 from padcli.reports import ModelReport, Unrunnable
 
@@ -30,13 +32,13 @@ def run_job(
     with open_model(source) as file:
         if output_path and not job.check:
             check_output_path(output_path)
-        report = _transformed(file, job)
+        report, caveats = _transformed(file, job)
         if job.check or not output_path or _is_no_op(file, output_path, report):
-            return _without_writing(file, output_path, job, report, progress)
-        return _written(file, output_path, job, report, progress)
+            return _without_writing(file, output_path, job, report, progress, caveats)
+        return _written(file, output_path, job, report, progress, caveats)
 
 
-def _transformed(file: ModelFile, job: Job) -> ModelReport:
+def _transformed(file: ModelFile, job: Job) -> tuple[ModelReport, CaveatLog]:
     try:
         done = transform(file, job)
     except RefusedError as error:
@@ -44,10 +46,11 @@ def _transformed(file: ModelFile, job: Job) -> ModelReport:
     rewritten = not file.is_unchanged()
     if rewritten and (complaint := new_checker_error(file)):
         raise AssertionError(f"the rewritten model fails onnx's checker: {complaint}")
-    warnings = (*done.warnings, *gate_warnings(job.gates, done.before))
+    caveats = caveat_groups(done.model.caveats)
+    warnings = (*caveat_warnings(caveats), *done.warnings, *gate_warnings(job.gates, done.before))
     if done.convert and done.convert.unrunnable and not job.verify:
         warnings += (_no_kernel(done.convert.unrunnable),)
-    return ModelReport(
+    report = ModelReport(
         input=file.label,
         status="ok",
         exit_code=0,
@@ -59,7 +62,9 @@ def _transformed(file: ModelFile, job: Job) -> ModelReport:
         gate_failures=tuple(node_failures(done.model, job.gates)),
         warnings=warnings,
         input_files=describe_files(file.weights.sources, job.hashes),
+        caveats=caveats,
     )
+    return report, done.model.caveats
 
 
 def _changes_layout(file: ModelFile, external: bool | None) -> bool:
@@ -77,7 +82,12 @@ def _is_input(file: ModelFile, output_path: Path) -> bool:
 
 
 def _without_writing(
-    file: ModelFile, output_path: Path | None, job: Job, report: ModelReport, progress: Progress
+    file: ModelFile,
+    output_path: Path | None,
+    job: Job,
+    report: ModelReport,
+    progress: Progress,
+    caveats: CaveatLog,
 ) -> ModelReport:
     size = sum(each.bytes for each in report.input_files)
     if job.gates.max_size is not None and (report.changed or not size):
@@ -89,7 +99,7 @@ def _without_writing(
                 report, status="not_prepared", exit_code=1, error=_why_not_prepared(report)
             )
         return report
-    report = _verified(file, file, job, report, progress)
+    report = _verified(file, file, job, report, progress, caveats)
     if report.exit_code == 1:
         return report
     if output_path:
@@ -109,11 +119,16 @@ def _why_not_prepared(report: ModelReport) -> str:
 
 
 def _written(
-    file: ModelFile, output_path: Path, job: Job, report: ModelReport, progress: Progress
+    file: ModelFile,
+    output_path: Path,
+    job: Job,
+    report: ModelReport,
+    progress: Progress,
+    caveats: CaveatLog,
 ) -> ModelReport:
     with staged(file, output_path, job.external_data, progress) as result:
         report = _gated(file, job, report, result.size)
-        report = _verified(file, result.path, job, report, progress)
+        report = _verified(file, result.path, job, report, progress, caveats)
         if report.exit_code == 1:
             return report
         if report.exit_code == 3 and _is_input(file, output_path):
@@ -132,13 +147,18 @@ def _gated(file: ModelFile, job: Job, report: ModelReport, size: int) -> ModelRe
 
 
 def _verified(
-    file: ModelFile, result: ModelFile | Path, job: Job, report: ModelReport, progress: Progress
+    file: ModelFile,
+    result: ModelFile | Path,
+    job: Job,
+    report: ModelReport,
+    progress: Progress,
+    caveats: CaveatLog,
 ) -> ModelReport:
     if not job.verify or report.status != "ok":
         return report
     from padcli._pipeline.verifying import judged, verify_result
 
-    verification = verify_result(file, result, job.pins, job.verify_options, progress)
+    verification = verify_result(file, result, job.pins, job.verify_options, progress, caveats)
     if verification.verdict == "inconclusive" and report.convert and report.convert.unrunnable:
         notes = (verification.reason, *verification.notes)
         verification = replace(

@@ -54,6 +54,7 @@ def transform(file: ModelFile, job: Job) -> Transformed:
     apply_pins(file.proto, job.pins.dims, job.pins.shapes)
     is_pinned = bool(job.pins) and not file.is_unchanged()
     model = checked_model(file)
+    model.caveats.is_strict = job.strict
     before = count_operators(model)
     folded = converted = None
     if job.command == "fold":

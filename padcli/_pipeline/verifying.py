@@ -15,6 +15,7 @@ from padcli._pipeline.files import describe_files
 from padcli._pipeline.job import Pins
 from padcli._pipeline.transform import check_pins
 from padcli._progress import Progress, no_progress
+from padcli._spec.caveats import CaveatLog
 from padcli._verify import are_identical, verify_models
 from padcli.errors import BadModelError
 from padcli.options import VerifyOptions
@@ -27,6 +28,7 @@ def verify_result(
     pins: Pins,
     options: VerifyOptions,
     progress: Progress,
+    caveats: CaveatLog,
 ) -> VerifyReport:
     """A result on disk is read back, so that the check covers the writing too."""
     with contextlib.ExitStack() as stack:
@@ -47,7 +49,8 @@ def verify_result(
         )
         if uses_defaults and are_identical(a, b):
             return VerifyReport("pass", "the result is the same model, so nothing had to run")
-        return verify_models(a, b, ("the original", "the result"), sizes, options, progress)
+        labels = ("the original", "the result")
+        return verify_models(a, b, labels, sizes, options, progress, caveats)
 
 
 def verify_pair(
@@ -57,11 +60,12 @@ def verify_pair(
     options: VerifyOptions,
     hashes: bool = False,
     progress: Progress = no_progress,
+    strict: bool = False,
 ) -> tuple[VerifyReport, tuple[FileInfo, ...]]:
     with open_model(first) as a, open_model(second) as b:
         check_pins(a, pins)
         sizes = apply_pins(a.proto, pins.dims, pins.shapes)
-        report = verify_models(a, b, ("A", "B"), sizes, options, progress)
+        report = verify_models(a, b, ("A", "B"), sizes, options, progress, CaveatLog(strict))
         a.weights.check_unchanged()
         b.weights.check_unchanged()
         return report, describe_files([*a.weights.sources, *b.weights.sources], hashes)
@@ -72,6 +76,7 @@ def judged(
 ) -> ModelReport:
     """The report with the verdict, and the status and exit code that follow from it."""
     report = replace(report, verification=verification, exit_code=verification.exit_code)
+    report = replace(report, warnings=(*report.warnings, *verification.warnings))
     if verification.verdict == "pass":
         return report
     report = replace(report, status=verification.verdict)

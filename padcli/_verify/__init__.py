@@ -10,6 +10,7 @@ from onnx import ModelProto
 from padcli._io.model_file import ModelFile
 from padcli._progress import Progress, no_progress
 from padcli._runtimes.process import started_worker
+from padcli._spec.caveats import CaveatLog
 from padcli._verify.diff.canonical_node import model_digest
 from padcli._verify.diff.interface import Labels, compare_interfaces
 from padcli._verify.diff.model_info import ModelInfo, indexed_copy
@@ -44,6 +45,7 @@ def verify_models(
     pinned: Sizes,
     options: VerifyOptions,
     progress: Progress,
+    caveats: CaveatLog | None = None,
 ) -> VerifyReport:
     with started_worker(options, max(a.size, b.size)) as process:  # it starts up meanwhile
         progress("Comparing the graphs", 0, 1)
