@@ -18,11 +18,12 @@ lint: $(VENV)/.installed-tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict padcli
+	$(BIN)/mypy --strict --python-version 3.11 --enable-error-code no-any-return padcli
 
 fuzz: $(VENV)/.installed-tools
 	$(BIN)/python -m tests.fuzz $(FILES)
 
-# The tests on the floors of pyproject.toml. Those versions have wheels for Python 3.11.
+# The tests on the floors of pyproject.toml. Use PYTHON=python3.10, the oldest that padcli takes.
 test-oldest:
 	$(PYTHON) -m venv .venv-oldest
 	.venv-oldest/bin/python -m pip install -q -c constraints-oldest.txt -e '.[test]'

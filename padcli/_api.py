@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict
 
 from padcli._defaults import DEFAULT_MAX_GROWTH, FOLDED_OPS
 from padcli._pipeline.job import Command, Job, Pins
 from padcli.errors import CheckFailedError, UsageError
 from padcli.options import Gates, VerifyOptions
 from padcli.reports import InspectReport, ModelReport, VerifyReport
+
+if sys.version_info >= (3, 11):
+    from typing import Unpack
+else:
+    from typing_extensions import Unpack
 
 if TYPE_CHECKING:
     from onnx import ModelProto

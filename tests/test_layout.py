@@ -8,7 +8,7 @@ import pytest
 
 from tests.support import ROOT, SAMPLES
 
-SHARED = {"errors", "options", "reports", "_defaults", "_options", "_progress", "_version"}
+SHARED = {"errors", "options", "reports", "_defaults", "_options", "_progress", "_toml", "_version"}
 IR = {"_spec", "_io", "_ir"}
 ANALYSIS = {*IR, "ops", "_analysis"}
 REWRITE = {*ANALYSIS, "_rewrite", "_targets"}

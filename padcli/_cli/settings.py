@@ -89,15 +89,15 @@ def _table_in(path: Path) -> dict[str, Any] | None:
     is_shared = path.name == "pyproject.toml"
     if is_shared and b"padcli" not in content.replace(b"\0", b""):  # its faults are not ours
         return None
-    import tomllib
+    from padcli import _toml
 
     try:
         if b"\0" in content:
             raise UnicodeError
-        document = tomllib.loads(content.decode("utf-8-sig"))
+        document = _toml.loads(content.decode("utf-8-sig"))
     except UnicodeError:
         raise UsageError(f"{path} is not UTF-8 text; save it with the encoding UTF-8") from None
-    except tomllib.TOMLDecodeError as error:
+    except _toml.TOMLDecodeError as error:
         raise UsageError(f"{path} is not valid TOML: {error}") from None
     tool = document.get("tool")
     if isinstance(tool, dict) and "padcli" in tool:

@@ -196,7 +196,8 @@ class Node:
         """How messages name the node: its name or its first output, after the path to it."""
         first = next((value.name for value in self.outputs if value), "unnamed")
         name = text(self.proto.name) or first
-        return f"{self.graph.path} > {name}" if self.graph.path else name
+        path = self.graph.path
+        return f"{path} > {name}" if path else name
 
     def __repr__(self) -> str:
         return f"Node({self.op} {self.label!r})"

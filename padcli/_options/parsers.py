@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, TypeVar
 
 from padcli.errors import UsageError
 
@@ -13,7 +14,8 @@ T = TypeVar("T", covariant=True)
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
 
 
-class Parser(NamedTuple, Generic[T]):
+@dataclass(frozen=True, eq=False, repr=False)
+class Parser(Generic[T]):
     """One kind of value, such as a size or a list of paths."""
 
     read: Callable[[Any], T]  # from a flag's value or a TOML value; ValueError if it does not fit

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from onnx import TensorProto
@@ -17,6 +17,9 @@ from padcli._ir.fact import UNKNOWN, constant_fact
 from padcli._rewrite.constants import ConstantPool
 from padcli._rewrite.rule import CannotConvertError
 from padcli._spec.dtypes import DATA_TYPES, Array, data_type_of, dtype_name, numpy_dtype
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 END = 2**63 - 1  # of a Slice that runs to the end
 _MAX_LISTED_POSITIONS = 1 << 14

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import functools
-import tomllib
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from padcli import _toml
 from padcli._ir.core import Node
 from padcli._spec.dtypes import dtype_name
 from padcli.reports import Unrunnable
@@ -15,7 +15,7 @@ from padcli.reports import Unrunnable
 
 @functools.cache
 def _table() -> dict[str, Any]:
-    return tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
+    return _toml.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
 
 
 def last_opsets_with_kernel() -> dict[str, int]:
