@@ -52,10 +52,15 @@ def fold(
 
 
 def upgrade(
-    model: _Model, output: _Path | None = None, *, opset: int, **common: Unpack[_Common]
+    model: _Model,
+    output: _Path | None = None,
+    *,
+    opset: int,
+    lower: Sequence[str] = (),
+    **common: Unpack[_Common],
 ) -> ModelReport:
     """Rewrite a model for a newer opset."""
-    return _run(model, output, common, command="upgrade", opset=opset)
+    return _run(model, output, common, command="upgrade", opset=opset, lower=lower)
 
 
 def downgrade(
@@ -64,10 +69,12 @@ def downgrade(
     *,
     opset: int | None = None,
     ir_version: int | None = None,
+    lower: Sequence[str] = (),
     **common: Unpack[_Common],
 ) -> ModelReport:
     """Rewrite a model for an older opset, a lower IR version, or both."""
-    return _run(model, output, common, command="downgrade", opset=opset, ir_version=ir_version)
+    steps = {"opset": opset, "ir_version": ir_version, "lower": lower}
+    return _run(model, output, common, command="downgrade", **steps)
 
 
 def prepare(
@@ -76,6 +83,7 @@ def prepare(
     *,
     opset: int | None = None,
     ir_version: int | None = None,
+    lower: Sequence[str] = (),
     ops: Sequence[str] = FOLDED_OPS,
     max_growth: int = DEFAULT_MAX_GROWTH,
     gates: Gates | None = None,
@@ -83,7 +91,8 @@ def prepare(
     **common: Unpack[_Common],
 ) -> ModelReport:
     """Fold, convert either way, apply the gates, and verify against the original."""
-    steps = {"opset": opset, "ir_version": ir_version, "ops": ops, "max_growth": max_growth}
+    steps = {"opset": opset, "ir_version": ir_version, "lower": lower}
+    steps |= {"ops": ops, "max_growth": max_growth}
     gates = gates or Gates()
     return _run(model, output, common, command="prepare", gates=gates, check=check, **steps)
 

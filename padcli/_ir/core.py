@@ -163,6 +163,11 @@ class Node:
         return "" if self.domain or self.callee else self.op
 
     @property
+    def qualified_op(self) -> str:
+        """Such as `Pad`, or `com.microsoft.Attention` outside the default domain."""
+        return f"{self.domain}.{self.op}" if self.domain else self.op
+
+    @property
     def schema(self) -> defs.OpSchema | None:
         return None if self.callee else schema_at(self.domain, self.op, self.opset)
 

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from padcli._ir.core import Model
 from padcli._ir.functions import reachable_roots
 from padcli._ir.node_groups import group_remarks, name_nodes
-from padcli._legalize.driver import Blocker, Legalizer
+from padcli._legalize.driver import Blocker, Legalizer, Outcome
 from padcli._rewrite.functions import remove_functions
 from padcli._rewrite.inline import inline_functions, why_not_inlined
 from padcli._spec.version_table import FIRST_IR_WITH_FUNCTIONS
+from padcli._targets.profile import is_standard
 from padcli._targets.target import Target
 from padcli.reports import NodeGroup
 
@@ -40,10 +41,11 @@ class Attempt:
 
 def attempt(model: Model, target: Target, *, is_trial: bool = False) -> Attempt:
     """Legalise the model. It is left as it was after a trial, or if there are blockers."""
-    is_lowering = target.opset < (model.default_opset or 0)
+    is_lowering = target.opset <= (model.default_opset or 0)
     with model.journal.transaction() as start:
         done = Attempt()
-        if is_lowering and target.ir_version < FIRST_IR_WITH_FUNCTIONS:
+        is_before_functions = is_lowering and target.ir_version < FIRST_IR_WITH_FUNCTIONS
+        if is_before_functions or (target.profile and not target.profile.functions):
             done.inline(model)
         _legalize(model, target, done, is_lowering, is_trial)
         if done.blockers and model.functions:
@@ -57,10 +59,25 @@ def attempt(model: Model, target: Target, *, is_trial: bool = False) -> Attempt:
     return done
 
 
+def _run_passes(model: Model, target: Target, is_lowering: bool, is_trial: bool) -> Outcome:
+    def legalizer(goal: Target, is_lowering: bool) -> Legalizer:
+        return Legalizer(model, goal, is_lowering=is_lowering, is_trial=is_trial)
+
+    # Expansions are written for the way down. On the way up they stop at the model's opset.
+    lower = replace(target, opset=min(target.opset, model.default_opset or target.opset))
+    outcome = legalizer(lower, True).expand_extensions()
+    outcome.include(legalizer(target, is_lowering).run())
+    if target.is_restricted and not (is_lowering or outcome.blockers):
+        for node in filter(is_standard, model.all_nodes()):
+            model.journal.set(node, "opset", target.opset)
+        outcome.include(legalizer(target, True).run())
+    return outcome
+
+
 def _legalize(
     model: Model, target: Target, done: Attempt, is_lowering: bool, is_trial: bool
 ) -> Attempt:
-    outcome = Legalizer(model, target, is_lowering=is_lowering, is_trial=is_trial).run()
+    outcome = _run_passes(model, target, is_lowering, is_trial)
     done.rewrites += outcome.rewrites
     done.warnings += [f"{name_nodes(g)}: {g.reason}" for g in group_remarks(outcome.warnings)]
     if unknown := outcome.unknown_dtypes:

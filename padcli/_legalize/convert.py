@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from padcli._ir.core import Model
 from padcli._ir.functions import reachable_roots
 from padcli._ir.node_groups import name_nodes
@@ -10,7 +12,9 @@ from padcli._legalize.attempt import Attempt, attempt
 from padcli._legalize.ir_version import lower_ir_version
 from padcli._legalize.nearest_opset import nearest_opset
 from padcli._rewrite.imports import raise_ir_version, set_default_opset
+from padcli._rewrite.rule import rules_for
 from padcli._rewrite.value_info import declare_ranks_in_scans, spread_staleness
+from padcli._spec.causes import OPERATOR
 from padcli._spec.version_table import FIRST_IR_WITH_FUNCTIONS, LOWEST_IR
 from padcli._spec.versions import LOWEST_TARGET, check_covered, least_ir_version
 from padcli._targets.onnxruntime import find_unrunnable
@@ -19,23 +23,27 @@ from padcli.errors import RefusedError, UsageError
 from padcli.reports import ConvertReport, NodeGroup
 
 
-def upgrade_model(model: Model, opset: int) -> ConvertReport:
+def upgrade_model(model: Model, opset: int, lowered: frozenset[str] = frozenset()) -> ConvertReport:
     source, source_ir = model.default_opset, model.proto.ir_version
     if source is not None and opset < source:
         raise UsageError(
             f"the model is at opset {source}, above {opset}; use `padcli downgrade` to lower it"
         )
     check_covered(opset)
-    if source in (opset, None):
+    if source in (opset, None) and not lowered:
         return ConvertReport(source, source, source_ir, source_ir)
-    done = _convert(model, Target.for_opset(opset))
-    raise_ir_version(model, least_ir_version(opset))
+    done = _convert(model, Target(opset, lowered=lowered))
+    if opset != source:
+        raise_ir_version(model, least_ir_version(opset))
     commit(model)
     return _report(model, source, source_ir, done)
 
 
 def downgrade_model(
-    model: Model, opset: int | None, ir_version: int | None = None
+    model: Model,
+    opset: int | None,
+    ir_version: int | None = None,
+    lowered: frozenset[str] = frozenset(),
 ) -> ConvertReport:
     """Also to the least IR version that the model then needs, which `ir_version` caps.
 
@@ -50,15 +58,23 @@ def downgrade_model(
     if opset is None and ir_version is not None:
         wanted_ir = ir_version
 
-    if new_opset is None or new_opset == source:
+    if new_opset is None or (new_opset == source and not lowered):
         done = Attempt()
         if (ir_version or wanted_ir) < FIRST_IR_WITH_FUNCTIONS:
             done.inline(model)
     else:
-        done = _convert(model, Target.for_opset(new_opset, ir_version))
+        done = _convert(model, Target(new_opset, ir_version, lowered=lowered))
         declare_ranks_in_scans(model)
     lower_ir_version(model, wanted_ir, ir_version, done)
     return _report(model, source, source_ir, done)
+
+
+def check_lowerable(ops: Iterable[str]) -> frozenset[str]:
+    """The operators that --lower names. Each must have an expansion."""
+    for op in ops:
+        if not rules_for(op, OPERATOR):
+            raise UsageError(f"--lower {op}: padcli has no expansion for that operator")
+    return frozenset(ops)
 
 
 def _check_downgrade(source: int | None, opset: int | None, ir_version: int | None) -> None:
@@ -92,6 +108,9 @@ def _convert(model: Model, target: Target) -> Attempt:
         raise RefusedError(f"cannot downgrade to {target.name}: {why}", (), nearest)
     done = attempt(model, target)
     if groups := done.blocker_groups:
+        if target.is_restricted:
+            goal = f"prepare it for {target.name}" if target.profile else "lower its operators"
+            raise RefusedError(f"cannot {goal}: {_summary(groups)}", groups)
         verb = "downgrade" if is_lowering else "upgrade"
         nearest = _if_ir_allows(model, target, nearest_opset(model, target.opset, done))
         raise RefusedError(f"cannot {verb} to {target.name}: {_summary(groups)}", groups, nearest)

@@ -22,9 +22,10 @@ from padcli._rewrite.dead_code import is_dead, remove_dead_code
 from padcli._rewrite.rewriter import Patch, Rewriter
 from padcli._rewrite.rule import CannotConvertError, Rule, rules_for
 from padcli._rewrite.specialize import analyze_and_specialize
-from padcli._spec.causes import DTYPE, OPERATOR, SIGNATURE, Cause
+from padcli._spec.causes import DTYPE, FORM, OPERATOR, RANK, SIGNATURE, Cause
 from padcli._spec.schemas import signature_at
 from padcli._spec.versions import causes_between, version_at
+from padcli._targets.profile import is_standard
 from padcli._targets.target import Illegal, Target
 
 _MAX_NESTING = 24  # rewrites of rewrites; far more than any valid node needs
@@ -34,6 +35,8 @@ _OUTCOME_OF = {
     "operator": "expanded",
     "negative axis": "axes counted from the front",
     "dtype": "through another type",
+    "rank": "through another rank",
+    "form": "in another form",
 }
 
 
@@ -54,6 +57,12 @@ class Outcome:
     warnings: list[Remark] = field(default_factory=list)
     unknown_dtypes: list[Remark] = field(default_factory=list)  # the target may lack them
 
+    def include(self, later: Outcome) -> None:
+        self.blockers += later.blockers
+        self.rewrites += later.rewrites
+        self.warnings += later.warnings
+        self.unknown_dtypes += later.unknown_dtypes
+
 
 @dataclass
 class _BlockedError(Exception):
@@ -63,6 +72,10 @@ class _BlockedError(Exception):
     hint: str | None = None
     next_opset: int = 0
     added_op: str | None = None  # of the node that failed, if a rule added it
+
+    @property
+    def full_reason(self) -> str:
+        return f"its rewrite needs {self.added_op}: {self.reason}" if self.added_op else self.reason
 
 
 @dataclass
@@ -90,6 +103,7 @@ class Legalizer:
         self.outcome = Outcome()
         self._has_facts = False
         self._source_opset = 0  # of the model's node that is being legalised
+        self._active: list[tuple[Rule, str]] = []  # each with the operator that it is rewriting
 
     def run(self) -> Outcome:
         model, outcome = self.model, self.outcome
@@ -104,6 +118,33 @@ class Legalizer:
             outcome.blockers.reverse()
             outcome.unknown_dtypes.reverse()
         return outcome
+
+    def is_illegal_extension(self, node: Node) -> bool:
+        return not is_standard(node) and self.target.why_illegal(node) is not None
+
+    def expand_extensions(self) -> Outcome:
+        """Expand the operators outside ONNX that the target lacks, first to last.
+
+        No shape rule knows them, so what follows one has facts only once it is expanded.
+        """
+
+        seen: set[Node] = set()  # the analysis may take a graph twice
+
+        def visit(node: Node) -> None:
+            if node in seen or not self.is_illegal_extension(node):
+                return
+            seen.add(node)
+            outputs = list(filter(None, node.outputs))
+            self._rewrite(node)
+            for producer in filter(None, (value.producer for value in outputs)):
+                self.rewriter.analysis.run_on_node(producer)
+
+        if any(map(self.is_illegal_extension, self.model.all_nodes())):
+            analyze_and_specialize(self.model, self.rewriter.analysis, self.is_illegal_extension)
+            for root in self.model.roots:
+                self.rewriter.analysis.run_on_graph(root, visit)
+            remove_dead_code(self.rewriter)
+        return self.outcome
 
     def _in_order(self, nodes: Iterable[Node]) -> Iterable[Node]:
         """Down, last to first: a chain that only fed an input which became an attribute is then
@@ -120,7 +161,7 @@ class Legalizer:
         for node in self._in_order(graph.nodes()):
             if not self.is_lowering:
                 self._visit_subgraphs(node)
-            if node.standard_op:
+            if is_standard(node):
                 self._visit(node)
             if self.is_lowering and node.is_alive:
                 self._visit_subgraphs(node)
@@ -135,10 +176,22 @@ class Legalizer:
         if not self.is_lowering and node.opset <= opset:
             return bool(causes_between(node.op, node.opset, opset))
         is_other_version = version_at(node.op, node.opset) != version_at(node.op, opset)
-        return is_other_version or (self.is_lowering and self.target.has_illegal_axis(node))
+        if is_other_version or not self.is_lowering:
+            return is_other_version
+        return self.target.has_illegal_axis(node) or self._is_unsupported(node)
+
+    def _is_unsupported(self, node: Node) -> bool:
+        try:
+            return self.target.why_unsupported(node) is not None
+        except UnboundAttributeError:
+            return True
 
     def _needs_facts(self, node: Node) -> bool:
-        if not node.standard_op or not self._needs_work(node):
+        if self.target.profile:  # its restrictions look at dtypes, ranks and constants
+            return True
+        if not is_standard(node):
+            return self.is_illegal_extension(node)
+        if not self._needs_work(node):
             return False
         return (
             self.is_lowering
@@ -147,29 +200,37 @@ class Legalizer:
         )
 
     def _visit(self, node: Node) -> None:
-        op, source, outcome = node.op, node.opset, self.outcome
+        op, source = node.op, node.opset
         if version_at(op, source) is None:
             self._block(
                 node, _BlockedError(f"ONNX has no such operator at opset {source}", None, source)
             )
             return
-        if self._needs_work(node):
-            label, self._source_opset = node.label, source
-            try:
-                self._check_direction(node)
-                result = self._legalize_or_compute(node, depth=0)
-            except _BlockedError as error:
-                self._block(node, error)
-                return
-            outcome.rewrites.update(result.rewrites)
-            outcome.warnings += [Remark(op, label, reason) for reason in result.warnings]
-            if result.may_hide_dtype:
-                outcome.unknown_dtypes.append(Remark(op, label, ""))
+        if self._needs_work(node) and not self._rewrite(node):
+            return
         if source < _FIRST_OPSET_WITH_FULL_INFERENCE and self._has_facts and node.is_alive:
             self.model.journal.set(node, "opset", self.target.opset)
             self.rewriter.update_facts(node)
 
+    def _rewrite(self, node: Node) -> bool:
+        """Legalise one of the model's own nodes, or note it as a blocker."""
+        op, label, outcome = node.qualified_op, node.label, self.outcome
+        self._source_opset = node.graph.opsets.get("", 0) if node.domain else node.opset
+        try:
+            self._check_direction(node)
+            result = self._legalize_or_compute(node, depth=0)
+        except _BlockedError as error:
+            self._block(node, error)
+            return False
+        outcome.rewrites.update(result.rewrites)
+        outcome.warnings += [Remark(op, label, reason) for reason in result.warnings]
+        if result.may_hide_dtype:
+            outcome.unknown_dtypes.append(Remark(op, label, ""))
+        return True
+
     def _check_direction(self, node: Node) -> None:
+        if not is_standard(node):
+            return
         if node.opset != self.target.opset and (node.opset < self.target.opset) == self.is_lowering:
             side = "below" if self.is_lowering else "above"
             raise _BlockedError(
@@ -177,10 +238,7 @@ class Legalizer:
             )
 
     def _block(self, node: Node, error: _BlockedError) -> None:
-        reason = error.reason
-        if error.added_op:
-            reason = f"its rewrite needs {error.added_op}: {reason}"
-        remark = Remark(node.op, node.label, reason, error.hint)
+        remark = Remark(node.qualified_op, node.label, error.full_reason, error.hint)
         self.outcome.blockers.append(Blocker(remark, error.next_opset, node.graph.root))
 
     def _legalize_or_compute(self, node: Node, depth: int) -> _Result:
@@ -207,14 +265,17 @@ class Legalizer:
         while node.is_alive and (illegal := self._why_illegal(node)):
             if not self._remove_cause(node, illegal, depth, result):
                 break
-        if node.is_alive and self.is_lowering:
+        if node.is_alive and self.is_lowering and is_standard(node):
             result.may_hide_dtype |= self.target.may_hide_illegal_dtype(node, self._source_opset)
         return result
 
     def _why_illegal(self, node: Node) -> Illegal | None:
         """The next version step that needs a rule, or else what the target says."""
         target = self.target
-        is_expanded_at_once = target.lacks_operator(node.op) and not any(
+        if not is_standard(node):
+            return target.why_illegal(node)
+        is_lacking = self.is_lowering and target.lacks_operator(node.op)
+        is_expanded_at_once = is_lacking and not any(
             rule.after_steps for rule in rules_for(node.op, OPERATOR)
         )
         if is_expanded_at_once:
@@ -242,13 +303,18 @@ class Legalizer:
 
     def _remove_cause(self, node: Node, illegal: Illegal, depth: int, result: _Result) -> bool:
         """Apply the first rule that works. False if none applies to a node that may stay."""
-        op, failure = node.op, None
+        op, failure = node.qualified_op, None
         for rule in _candidates(op, illegal.cause):
+            if illegal.is_restriction and (rule, op) in self._active:
+                continue  # two spellings of each other, and the target has neither
+            self._active.append((rule, op))
             try:
                 patch = self._apply(rule, node, depth, result)
             except _BlockedError as error:
                 failure = failure or error
                 continue
+            finally:
+                self._active.pop()
             if not illegal.cause.version and node.is_alive and self._why_illegal(node) == illegal:
                 self.rewriter.undo(patch)  # the rule does not apply to this form
                 continue
@@ -265,7 +331,8 @@ class Legalizer:
         if cause.kind == "step up":
             writing_opset = opset_after = cause.version
         else:
-            writing_opset = max(node.opset, _MODERN_OPSET) if self.is_lowering else node.opset
+            own_opset = node.opset if is_standard(node) else self.target.opset
+            writing_opset = max(own_opset, _MODERN_OPSET) if self.is_lowering else own_opset
             opset_after = cause.version - 1 if cause.version else self.target.opset
         try:
             patch = self.rewriter.apply(
@@ -306,14 +373,16 @@ def _steps_need_facts(op: str, source: int, target: int) -> bool:
 
 
 def _candidates(op: str, cause: Cause) -> list[Rule]:
-    """An expansion also gets round a dtype, since other operators may have it."""
-    expansions = rules_for(op, OPERATOR) if cause == DTYPE else []
+    """An expansion also gets round a dtype, a rank or a form: other operators may have it."""
+    expansions = rules_for(op, OPERATOR) if cause in (DTYPE, RANK, FORM) else []
     return rules_for(op, cause) + [rule for rule in expansions if not rule.after_steps]
 
 
 def _refusal(illegal: Illegal, failure: _BlockedError | None) -> _BlockedError:
     if failure is None:
         return _BlockedError(illegal.reason, None, illegal.next_opset)
+    if illegal.is_restriction:
+        return _BlockedError(f"{illegal.reason}, and {failure.full_reason}", failure.hint)
     # An expansion that fails here may work long before the operator arrives.
     next_opset = failure.next_opset or (illegal.next_opset if illegal.cause != OPERATOR else 0)
     if illegal.cause == DTYPE:  # the dtype says more than the fallback's own failure

@@ -47,6 +47,8 @@ class Job:
         "The opset that the target reads.")
     ir_version: int | None = option("--ir-version N", parsers.INTEGER, None, Topic.CONVERSION,
         "Lower the IR version to N at most.", commands=("downgrade", "prepare"))
+    lower: Sequence[str] = option("--lower OP,...", parsers.OPERATORS, (), Topic.CONVERSION,
+        "Spell these operators with simpler ones, at any opset.")
     ops: Sequence[str] = option("--ops OP,...", parsers.OPERATORS, FOLDED_OPS, Topic.FOLDING,
         "Fold only these of Pad, CenterCropPad, Cast.")
     max_growth: int = option("--max-growth SIZE", parsers.SIZE, DEFAULT_MAX_GROWTH, Topic.FOLDING,
@@ -68,8 +70,9 @@ class Job:
     other_inputs: Sequence[Path] = ()  # of the same run, whose data files must survive
 
     def __post_init__(self) -> None:
-        if isinstance(self.ops, str):
-            object.__setattr__(self, "ops", (self.ops,))
+        for name in ("ops", "lower"):  # one item needs no list around it
+            if isinstance(getattr(self, name), str):
+                object.__setattr__(self, name, (getattr(self, name),))
         for op in self.ops:
             if op not in FOLDED_OPS:
                 raise UsageError(f"--ops takes {', '.join(FOLDED_OPS)}; not {op}")

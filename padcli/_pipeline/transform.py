@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from padcli._io.model_file import ModelFile
@@ -16,6 +17,8 @@ from padcli.errors import RefusedError, UsageError
 from padcli.reports import ConvertReport, FoldReport
 
 # The rewrites are imported where they are used: a command should not pay for another's start-up.
+
+_OPSET_OF_EXPANSIONS = 18  # for a model that imports no default domain
 
 
 @dataclass(frozen=True)
@@ -60,9 +63,9 @@ def transform(file: ModelFile, job: Job) -> Transformed:
     if job.command == "fold":
         folded = _fold(model, job)
     elif job.command == "upgrade":
-        converted = _upgrade(model, job)
+        converted = _upgrade(model, job.opset, job.lower)
     elif job.command == "downgrade":
-        converted = _downgrade(model, job.opset, job.ir_version)
+        converted = _downgrade(model, job.opset, job.ir_version, job.lower)
     else:
         folded, converted = _prepare(model, job)
     if is_pinned:
@@ -79,17 +82,19 @@ def _fold(model: Model, job: Job) -> FoldReport:
     return fold_model(model, ops=job.ops, max_growth=job.max_growth)
 
 
-def _upgrade(model: Model, job: Job) -> ConvertReport:
-    from padcli._legalize.convert import upgrade_model
+def _upgrade(model: Model, opset: int | None, lower: Sequence[str]) -> ConvertReport:
+    from padcli._legalize.convert import check_lowerable, upgrade_model
 
-    assert job.opset is not None
-    return upgrade_model(model, job.opset)
+    assert opset is not None
+    return upgrade_model(model, opset, check_lowerable(lower))
 
 
-def _downgrade(model: Model, opset: int | None, ir_version: int | None) -> ConvertReport:
-    from padcli._legalize.convert import downgrade_model
+def _downgrade(
+    model: Model, opset: int | None, ir_version: int | None, lower: Sequence[str] = ()
+) -> ConvertReport:
+    from padcli._legalize.convert import check_lowerable, downgrade_model
 
-    return downgrade_model(model, opset, ir_version=ir_version)
+    return downgrade_model(model, opset, ir_version, check_lowerable(lower))
 
 
 def _prepare(model: Model, job: Job) -> tuple[FoldReport, ConvertReport | None]:
@@ -108,9 +113,9 @@ def _convert_either_way(model: Model, job: Job) -> ConvertReport | None:
     source = model.main.opsets.get("")
     report = None
     if job.opset is not None and source is not None and job.opset < source:
-        return _downgrade(model, job.opset, job.ir_version)
-    if job.opset is not None and job.opset != source:
-        report = _upgrade(model, job)
+        return _downgrade(model, job.opset, job.ir_version, job.lower)
+    if job.lower or job.opset not in (None, source):
+        report = _upgrade(model, job.opset or source or _OPSET_OF_EXPANSIONS, job.lower)
     if job.ir_version is not None and model.proto.ir_version > job.ir_version:
         lowered = _downgrade(model, None, job.ir_version)
         if report is None:

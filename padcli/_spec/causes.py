@@ -8,7 +8,9 @@ from typing import Literal, NamedTuple
 class Cause(NamedTuple):
     """What is in the way: a version step, or something about the node that the target lacks."""
 
-    kind: Literal["step up", "step down", "operator", "negative axis", "signature", "dtype"]
+    kind: Literal[
+        "step up", "step down", "operator", "negative axis", "signature", "dtype", "rank", "form"
+    ]
     version: int = 0  # of a step: the newer of its two versions
 
 
@@ -16,3 +18,5 @@ OPERATOR = Cause("operator")
 NEGATIVE_AXIS = Cause("negative axis")
 SIGNATURE = Cause("signature")  # an attribute, its value, or the set of inputs or outputs
 DTYPE = Cause("dtype")
+RANK = Cause("rank")
+FORM = Cause("form")  # valid at the opset, but the runtime lacks this mode, attribute or operand

@@ -1,11 +1,11 @@
-"""The kernels that ONNX Runtime lacks, read from onnxruntime.toml."""
+"""The releases of ONNX Runtime and the kernels that it lacks, read from onnxruntime.toml."""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from padcli import _toml
 from padcli._ir.core import Node
@@ -18,6 +18,20 @@ def _table() -> dict[str, Any]:
     return _toml.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
 
 
+class Release(NamedTuple):
+    """The highest versions that a release loads."""
+
+    version: str
+    opset: int
+    ir_version: int
+    ml_opset: int
+
+
+def releases() -> list[Release]:
+    """Oldest first."""
+    return [Release(version, *row) for version, row in _table()["releases"].items()]
+
+
 def last_opsets_with_kernel() -> dict[str, int]:
     return dict(_table()["last_opset_with_kernel"])
 
@@ -25,7 +39,7 @@ def last_opsets_with_kernel() -> dict[str, int]:
 def find_unrunnable(ops: Iterable[str], opset: int) -> Unrunnable | None:
     last = last_opsets_with_kernel()
     lacking = sorted({op for op in ops if last.get(op, opset) < opset})
-    highest = min((last[op] for op in lacking), default=_table()["newest_opset"])
+    highest = min((last[op] for op in lacking), default=releases()[-1].opset)
     return Unrunnable(tuple(lacking), highest) if highest < opset else None
 
 

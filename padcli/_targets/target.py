@@ -13,6 +13,7 @@ from padcli._spec.traits import ALWAYS_TOOK_NEGATIVE_AXIS
 from padcli._spec.version_table import OPSETS_OF_MODE
 from padcli._spec.versions import VERSIONS, least_ir_version
 from padcli._targets.onnxruntime import lacks_kernel_for_dtype
+from padcli._targets.profile import Profile, is_standard
 
 _AXIS_ATTRIBUTES = ("axis", "axes", "scan_input_axes", "scan_output_axes")
 
@@ -24,27 +25,42 @@ class Illegal(NamedTuple):
     reason: str
     next_opset: int = 0  # no opset between the target's and this one would help; 0 if not known
     is_tolerable: bool = False  # the node is valid ONNX, so it stays if no rule applies
+    is_restriction: bool = False  # of the runtime or the user, not of the opset
 
 
 @dataclass(frozen=True)
 class Target:
     """What the result of a conversion must keep to."""
 
-    name: str
     opset: int
     max_ir_version: int | None = None
+    profile: Profile | None = None  # of the runtime, if one is named
+    lowered: frozenset[str] = frozenset()  # operators that the user wants gone
 
     @classmethod
     def for_opset(cls, opset: int, max_ir_version: int | None = None) -> Target:
-        return cls(f"opset {opset}", opset, max_ir_version)
+        return cls(opset, max_ir_version)
+
+    @property
+    def name(self) -> str:
+        return self.profile.name if self.profile else f"opset {self.opset}"
 
     @property
     def ir_version(self) -> int:
         """The highest that the target is known to read."""
         return self.max_ir_version or least_ir_version(self.opset)
 
+    @property
+    def is_restricted(self) -> bool:
+        """Whether it takes less than its opset defines."""
+        return bool(self.profile or self.lowered)
+
     def lacks_operator(self, op: str) -> bool:
-        return self.opset < VERSIONS[op][0]
+        """In every form, so that no version step is worth taking."""
+        if op in self.lowered or self.opset < VERSIONS[op][0]:
+            return True
+        restrictions = self.profile.unsupported.get(op, ()) if self.profile else ()
+        return any(r.cause == OPERATOR and not r.versions for r in restrictions)
 
     def has_illegal_axis(self, node: Node) -> bool:
         """Exporters wrote negative axes before opset 11 allowed them."""
@@ -54,17 +70,41 @@ class Target:
         return any(min([attribute.i, *attribute.ints]) < 0 for attribute in given)
 
     def why_illegal(self, node: Node) -> Illegal | None:
-        """For a standard node that has taken its version steps. May raise UnboundAttributeError."""
+        """For a node that has taken its version steps. May raise UnboundAttributeError."""
+        if not is_standard(node):
+            return self.why_unsupported(node) if self.profile else self._why_not_onnx(node)
+        invalid = self._why_invalid(node)
+        if invalid and invalid.cause in (OPERATOR, NEGATIVE_AXIS):
+            return invalid
+        return self.why_unsupported(node) or invalid
+
+    def why_unsupported(self, node: Node) -> Illegal | None:
+        """What the runtime or the user has against a node, though its opset allows it."""
+        if not self.is_restricted or node.callee:
+            return None
+        if node.qualified_op in self.lowered:
+            return Illegal(OPERATOR, "--lower names it", is_restriction=True)
+        if self.profile and (objection := self.profile.objection_to(node, self.opset)):
+            return Illegal(*objection, is_restriction=True)
+        return None
+
+    def _why_not_onnx(self, node: Node) -> Illegal | None:
+        """An opset says nothing of other domains, but it lists all of the default one."""
+        if node.standard_op:
+            return Illegal(OPERATOR, f"ONNX has no such operator at opset {node.opset}", node.opset)
+        return self.why_unsupported(node)
+
+    def _why_invalid(self, node: Node) -> Illegal | None:
         versions = VERSIONS[node.op]
-        if self.lacks_operator(node.op):
+        if self.opset < versions[0]:
             return Illegal(OPERATOR, f"the operator arrives at opset {versions[0]}", versions[0])
         if self.has_illegal_axis(node):
-            return Illegal(NEGATIVE_AXIS, f"{self.name} has no negative axes")
+            return Illegal(NEGATIVE_AXIS, f"opset {self.opset} has no negative axes")
         signature = signature_at(node.op, self.opset)
         if signature is None:
             return Illegal(SIGNATURE, "the installed onnx lacks the operator")
         if problem := self._signature_problem(node, signature):
-            return Illegal(SIGNATURE, f"{self.name} {problem}")
+            return Illegal(SIGNATURE, f"opset {self.opset} {problem}")
         problem = self._dtype_problem(node, signature)
         if problem is None and not lacks_kernel_for_dtype(node, self.opset):
             return None
@@ -96,10 +136,10 @@ class Target:
                 continue
             name = type_string(value.fact)
             if name not in formal.types and not name.startswith(("map", "seq(map")):
-                return f"it does not take {_plain(name)} at {self.name}"
+                return f"it does not take {_plain(name)} at opset {self.opset}"
             if formal.type_variable and bound.setdefault(formal.type_variable, name) != name:
                 first = _plain(bound[formal.type_variable])
-                return f"it cannot mix {first} and {_plain(name)} at {self.name}"
+                return f"it cannot mix {first} and {_plain(name)} at opset {self.opset}"
         return None
 
     def may_hide_illegal_dtype(self, node: Node, source_opset: int) -> bool:

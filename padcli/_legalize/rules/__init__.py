@@ -1,32 +1,7 @@
 """The rules, one file for each family of operators. Importing a file registers them."""
 
-from padcli._legalize.rules import (  # noqa: F401
-    activations,
-    arithmetic,
-    as_matrix,
-    attention,
-    clip,
-    comparison,
-    constants,
-    control,
-    dropout,
-    einsum,
-    function_body,
-    gemm,
-    indexing,
-    layout,
-    normalization,
-    padding,
-    pooling,
-    quantization,
-    recurrent,
-    reductions,
-    resize,
-    resize_as_gather,
-    sampling,
-    scan,
-    signal,
-    slicing,
-    softmax,
-    widen_dtype,
-)
+import importlib
+import pkgutil
+
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")

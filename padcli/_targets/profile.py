@@ -1,0 +1,58 @@
+"""What a target file says of a runtime. docs/target-files.md describes the format."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+
+from padcli._ir.constants import is_constant
+from padcli._ir.core import Node
+from padcli._spec.causes import DTYPE, OPERATOR, RANK, Cause
+from padcli._spec.dtypes import dtype_name
+from padcli._spec.versions import VERSIONS
+from padcli._targets.restriction import Restriction
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    """The models that one release of a runtime or toolkit takes."""
+
+    name: str  # such as opencv@4.10
+    opset: int  # the highest
+    ir_version: int | None = None  # the highest
+    min_opset: int = 1
+    domains: Mapping[str, int] = field(default_factory=dict)  # the highest opset of others
+    runtime: str = ""  # the --runtime that can run it, if there is one
+    source: str = ""  # how the facts were obtained
+    measured: bool = False
+    static_shapes: bool = False  # every input size must be fixed
+    functions: bool = True  # it reads local functions
+    max_rank: int | None = None
+    unsupported_dtypes: tuple[str, ...] = ()  # for values that are computed
+    extra_operators: tuple[str, ...] = ()  # patterns for those it has beyond the default domain's
+    unsupported: Mapping[str, tuple[Restriction, ...]] = field(default_factory=dict)
+
+    def has_extra_operator(self, op: str) -> bool:
+        return any(fnmatchcase(op, pattern) for pattern in self.extra_operators)
+
+    def objection_to(self, node: Node, opset: int) -> tuple[Cause, str] | None:
+        """What keeps the runtime from taking a node in a model of that opset, and in words."""
+        op = node.qualified_op
+        if not (is_standard(node) or self.has_extra_operator(op)):
+            return OPERATOR, f"{self.name} lacks {op}"
+        for restriction in self.unsupported.get(op, ()):
+            if restriction.applies_to(node, opset):
+                verb = restriction.fault or "lacks"
+                return restriction.cause, f"{self.name} {verb} {restriction.describe(op)}"
+        for value in filter(None, (*node.inputs, *node.outputs)):
+            if self.max_rank is not None and (value.rank or 0) > self.max_rank:
+                return RANK, f"{self.name} has no rank above {self.max_rank}"
+            if dtype_name(value.dtype) in self.unsupported_dtypes and not is_constant(value):
+                return DTYPE, f"{self.name} lacks {dtype_name(value.dtype)}"
+        return None
+
+
+def is_standard(node: Node) -> bool:
+    """ONNX Runtime keeps some operators of its own in the default domain."""
+    return node.standard_op in VERSIONS
