@@ -1,77 +1,97 @@
-"""The child process that runs models. It is started by path, and imports nothing of padcli.
-
-Requests and replies are pickles on its standard input and output. Results go to a file, so that
-the parent holds only the two values that it is comparing.
-"""
+"""The worker for ONNX Runtime, from release 1.10, and for onnx.reference."""
 
 from __future__ import annotations
 
-import contextlib
+import collections
+import json
 import os
-import pickle
-import queue
-import sys
-import threading
-import time
-import warnings
+import re
 from pathlib import Path
 from typing import Any
 
-OUT_OF_MEMORY = 86  # exit status
 _NUMPY_CANNOT_HOLD = ("bfloat16", "float8", "float6", "float4", "int4", "int2")
+_UNSUPPORTED = re.compile(
+    r"NOT_IMPLEMENTED|Could not find an implementation|guarantees\* support|Unsupported model IR"
+    r"|No Op registered for"
+)
 
 
-class Runtime:
-    """One session of ONNX Runtime or onnx.reference. Its public methods are the requests."""
+class Worker:
+    """One session at a time. The public methods are the requests."""
 
-    def __init__(self, results: Path) -> None:
+    def start(self, provider: str | None, options: dict[str, str], libraries: list[str]) -> Any:
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
         import onnxruntime
 
+        onnxruntime.disable_telemetry_events()
         onnxruntime.set_default_logger_severity(4)
         self.ort = onnxruntime
-        self.results = results
+        self.provider = self._full_name(provider or "CPU")
+        self.provider_options = options
+        self.libraries = libraries
         self.session: Any = None
         self.readable: list[str] = []
+        try:
+            self._session_options()
+        except Exception as error:  # noqa: BLE001 (the runtime's errors share no base class)
+            raise ValueError(f"--custom-ops: {error}") from None
+        return {"version": onnxruntime.__version__, "provider": self.provider}
 
-    def check(self, provider: str, libraries: list[str]) -> str:
-        """The provider's full name."""
+    def _full_name(self, provider: str) -> str:
         available = self.ort.get_available_providers()
-        diff = [
-            p
-            for p in available
-            if p.lower() in (provider.lower(), f"{provider.lower()}executionprovider")
-        ]
-        if not diff:
-            raise ValueError(f"--provider {provider} is not one of {', '.join(available)}")
-        self._options(libraries)
-        return str(diff[0])
+        for name in available:
+            if name.lower() in (provider.lower(), f"{provider.lower()}executionprovider"):
+                return str(name)
+        raise ValueError(f"--provider {provider} is not one of {', '.join(available)}")
 
-    def _options(self, libraries: list[str]) -> Any:
+    def _session_options(self) -> Any:
         options = self.ort.SessionOptions()
         options.log_severity_level = 4
-        for library in libraries:
+        for library in self.libraries:
             options.register_custom_ops_library(library)
         return options
 
-    def load(
-        self, model: bytes, folder: str, optimise: bool, provider: str, libraries: list[str]
-    ) -> None:
-        self.session = None  # one model in memory at a time
-        options = self._options(libraries)
-        levels = self.ort.GraphOptimizationLevel
-        options.graph_optimization_level = (
-            levels.ORT_ENABLE_ALL if optimise else levels.ORT_DISABLE_ALL
-        )
+    def _lean_options(self, optimise: bool) -> Any:
+        """For padcli's own checks, which must not hold the weights twice."""
+        options = self._session_options()
+        if not optimise:
+            options.graph_optimization_level = self.ort.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.enable_cpu_mem_arena = options.enable_mem_pattern = False
-        for key, value in {
-            "session.model_external_initializers_file_folder_path": folder,
-            "session.disable_prepacking": "1",  # a packed weight is a second copy
-            "session.intra_op.allow_spinning": "0",
-        }.items():
-            options.add_session_config_entry(key, value)
-        session = self.ort.InferenceSession(model, options, providers=[provider], enable_fallback=0)
-        if provider not in session.get_providers():
-            raise RuntimeError(f"{provider} could not start")
+        options.add_session_config_entry("session.disable_prepacking", "1")
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        return options
+
+    def load(self, path: str, outputs: list[str], profile: str | None = None) -> None:
+        """With the default options, as a user's program does. That turns optimisations on."""
+        options = self._session_options()
+        if profile:  # it says where each node ran
+            options.enable_profiling = True
+            options.profile_file_prefix = profile
+        self._open(path, options)
+
+    def load_unoptimised(self, path: str) -> None:
+        self._open(path, self._lean_options(optimise=False))
+
+    def load_skeleton(self, path: str, folder: str, optimise: bool) -> None:
+        """A model whose external data lies under `folder`, and not beside it."""
+        options = self._lean_options(optimise)
+        options.add_session_config_entry(
+            "session.model_external_initializers_file_folder_path", folder
+        )
+        self._open(Path(path).read_bytes(), options)
+
+    def _open(self, model: str | bytes, options: Any) -> None:
+        self.session = None  # one model in memory at a time
+        session = self.ort.InferenceSession(
+            model,
+            options,
+            providers=[self.provider],
+            provider_options=[self.provider_options],
+            enable_fallback=0,
+        )
+        session.disable_fallback()  # older releases ignore the keyword
+        if self.provider not in session.get_providers():
+            raise RuntimeError(f"{self.provider} could not start")
         self.readable = [
             output.name
             for output in session.get_outputs()
@@ -79,12 +99,13 @@ class Runtime:
         ]
         self.session = session
 
-    def load_reference(self, model: bytes, folder: str) -> None:
+    def load_reference(self, path: str, folder: str) -> None:
         import onnx
         from onnx.external_data_helper import _get_all_tensors
         from onnx.reference import ReferenceEvaluator
 
         self.session = None
+        model = Path(path).read_bytes()
         try:  # ONNX Runtime checks the declared dtypes as it loads; the reference does not
             onnx.shape_inference.infer_shapes(model, strict_mode=True)
         except Exception as error:  # any other fault is no reason not to run
@@ -101,63 +122,28 @@ class Runtime:
         self.readable = [output.name for output in proto.graph.output]
         self.session = ReferenceEvaluator(proto)
 
-    def run(self, feeds: dict[str, Any]) -> dict[str, int]:
-        """The offset of each output in the results file."""
-        offsets = {}
-        values = self.session.run(self.readable, feeds)
-        with self.results.open("ab") as results:
-            for name, value in zip(self.readable, values, strict=True):
-                offsets[name] = results.tell()
-                pickle.dump(value, results, protocol=5)
-        return offsets
+    def run(self, feeds: dict[str, Any]) -> dict[str, Any]:
+        return dict(zip(self.readable, self.session.run(self.readable, feeds)))
 
+    def placement(self) -> dict[str, int]:
+        """How many nodes each provider ran since `load`. A group that it compiled is one node."""
+        events = json.loads(
+            Path(self.session.end_profiling()).read_bytes().decode(errors="replace")
+        )
+        nodes = {
+            (event["name"], event["args"]["provider"])
+            for event in events
+            if "provider" in event.get("args", {})
+        }
+        return dict(collections.Counter(provider for _, provider in nodes))
 
-def _listen(requests: queue.SimpleQueue[Any]) -> None:
-    """The pipe closes when the parent ends, however it ends; then so do we, even mid-run."""
-    with contextlib.suppress(EOFError, OSError, pickle.UnpicklingError), open(0, "rb") as stream:
-        while True:
-            requests.put(pickle.load(stream))
-    os._exit(0)
-
-
-def _watch_memory() -> None:
-    """Stop before the system has to choose a process to kill."""
-    if sys.platform != "linux":
-        return
-    with contextlib.suppress(OSError):
-        Path("/proc/self/oom_score_adj").write_text("1000")
-        most_pages = 0.85 * os.sysconf("SC_PHYS_PAGES")
-        while True:
-            resident, shared = Path("/proc/self/statm").read_text().split()[1:3]
-            if int(resident) - int(shared) > most_pages:
-                os._exit(OUT_OF_MEMORY)
-            time.sleep(0.1)
-
-
-def main() -> None:
-    replies = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # whatever a library prints must not reach the replies
-    warnings.simplefilter("ignore")
-    import numpy  # noqa: F401 (before the listener, whose unpickling would race to import it)
-
-    requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
-    threading.Thread(target=_listen, args=(requests,), daemon=True).start()
-    threading.Thread(target=_watch_memory, daemon=True).start()
-    runtime = Runtime(Path(sys.argv[1]))
-    while True:
-        method, arguments = requests.get()
-        try:
-            reply = "done", getattr(runtime, method)(*arguments)
-        except MemoryError:
-            os._exit(OUT_OF_MEMORY)
-        except OSError as error:
-            reply = "halt", f"a temporary file could not be used: {error.strerror}"
-        except Exception as error:  # noqa: BLE001 (the runtime's errors share no base class)
-            reply = "failed", str(error) or type(error).__name__
-        del arguments
-        pickle.dump(reply, replies)
-        replies.flush()
-
-
-if __name__ == "__main__":
-    main()
+    def explain(self, message: str) -> tuple[str, str]:
+        """The kind of an error, and its text without status codes and places in C++."""
+        kind = "unsupported" if _UNSUPPORTED.search(message) else "failed"
+        if "is not a registered function/op" in message:
+            kind = "custom_op"
+        message = re.sub(
+            r"\[ONNXRuntimeError\] : \d+ : \w+ : |Non-zero status code returned ", "", message
+        )
+        message = re.sub(r"Load model from .*? failed: ?", "", message)
+        return kind, re.sub(r"\S+\.(cc|h|cpp):\d+ (.*?\) (const )?(\[with .*?\] )?)?", "", message)

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from padcli._ir.core import Graph, Value
-from padcli._runtimes.process import InconclusiveError, RejectedError, StoredValue, WorkerProcess
+from padcli._runtimes.process import InconclusiveError, RejectedError
+from padcli._runtimes.runtime import InstalledRuntime, StoredValue
 from padcli._runtimes.weights import with_file_references
 from padcli._spec.dtypes import DATA_TYPES
 from padcli._verify.diff.model_info import ModelInfo
@@ -41,7 +42,7 @@ class Observation:
 class SessionCache:
     """Keeps the worker's one session for as long as the model and its probes stay the same."""
 
-    def __init__(self, process: WorkerProcess) -> None:
+    def __init__(self, process: InstalledRuntime) -> None:
         self.process = process
         self.on_reference: set[ModelInfo] = set()
         self._skeletons: dict[ModelInfo, tuple[bytes, str]] = {}
@@ -122,7 +123,7 @@ class SessionCache:
             if info in self.on_reference:
                 self.process.load_reference(model, folder)
             else:
-                self.process.load(model, folder, optimise)
+                self.process.load_skeleton(model, folder, optimise)
         except RejectedError as error:
             raise LoadError(info, error) from None
         except InconclusiveError as error:

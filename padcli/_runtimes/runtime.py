@@ -1,0 +1,229 @@
+"""A runtime in a child process, in any Python environment."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import os
+import tempfile
+import weakref
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+from padcli._io.atomic import writing
+from padcli._runtimes.catalog import PathLike, find_python, install_advice, runtime_kind
+from padcli._runtimes.process import ChildProcess, HaltedError, InconclusiveError, RejectedError
+from padcli._runtimes.workers.serve import read_value, write_value
+from padcli.errors import UsageError
+from padcli.options import VerifyOptions
+
+CPU_PROVIDER = "CPUExecutionProvider"
+_IMPORT_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class RuntimeConfig:
+    """Which runtime to start, where, and how."""
+
+    name: str = "onnxruntime"
+    python: PathLike | None = None  # an interpreter or an environment; ours by default
+    seconds: float = 60  # for each load and run
+    provider: str | None = None  # ONNX Runtime's execution provider, or OpenVINO's device
+    provider_options: Mapping[str, str] = field(default_factory=dict)
+    custom_ops: Sequence[PathLike] = ()
+
+
+class _ResultsFile:
+    """The outputs of one run. The file is deleted once nothing refers to any of them."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        weakref.finalize(self, _delete, path)
+
+
+def _delete(path: Path) -> None:
+    with contextlib.suppress(OSError):
+        path.unlink()
+
+
+@dataclass(frozen=True, eq=False)
+class StoredValue:
+    """A value that the child computed, left on disk until it is compared."""
+
+    file: _ResultsFile
+    entry: Any
+
+    def load(self) -> Any:
+        with self.file.path.open("rb") as stream:
+            return read_value(self.entry, stream)
+
+
+class Runtime:
+    """Loads and runs one model at a time. `open_runtime` makes one.
+
+    A request raises RejectedError with the runtime's own message, or HaltedError after a crash, a
+    hang or a lack of memory. The next `load` then starts a new process.
+    """
+
+    def __init__(self, config: RuntimeConfig, folder: Path) -> None:
+        self.config = config
+        self.title = runtime_kind(config.name).title
+        self.folder = folder  # temporary
+        self._python = find_python(config.python)
+        self._run_numbers = itertools.count()
+        self._spawn()
+
+    def _spawn(self) -> None:
+        self._about: dict[str, Any] | None = None
+        try:
+            self._child = ChildProcess(self._python, self.config.name, self.folder)
+        except OSError as error:
+            raise UsageError(f"{self._python} does not run: {error.strerror}") from None
+
+    def start(self) -> dict[str, Any]:
+        """Import the runtime, once for each process. A missing one is a UsageError."""
+        if self._child.has_ended:
+            self._spawn()
+        if self._about is not None:
+            return self._about
+        config = self.config
+        arguments = {
+            "provider": config.provider,
+            "options": dict(config.provider_options),
+            "libraries": [os.path.abspath(library) for library in config.custom_ops],
+        }
+        try:
+            about: dict[str, Any] = self._child.ask(
+                "start", arguments, config.seconds, _IMPORT_SECONDS
+            )
+        except RejectedError as error:
+            if error.kind != "import":
+                raise UsageError(str(error)) from None
+            raise UsageError(
+                f"{self.title} cannot be imported in {config.python or 'this environment'} "
+                f"({error}); {install_advice(config.name, config.python)}"
+            ) from None
+        except HaltedError as error:
+            if config.python is None:
+                raise
+            raise UsageError(
+                f"--runtime-python: {self._python} {error.what} as it started; "
+                f"it must be Python 3.8 or later, with NumPy and {self.title}"
+            ) from None
+        self._about = about
+        return about
+
+    @property
+    def version(self) -> str:
+        return str((self._about or self.start())["version"])
+
+    @property
+    def provider(self) -> str | None:
+        """Its full name, for a runtime that has providers or devices."""
+        name: str | None = (self._about or self.start())["provider"]
+        return name
+
+    @property
+    def may_fall_back(self) -> bool:
+        """Whether nodes that the provider does not take run on the CPU instead."""
+        return self.config.name == "onnxruntime" and self.provider != CPU_PROVIDER
+
+    def load(self, path: PathLike, outputs: Sequence[str]) -> None:
+        """As a user's program would. `outputs` are the names of all graph outputs, in order."""
+        arguments: dict[str, Any] = {"path": os.path.abspath(path), "outputs": list(outputs)}
+        if self.may_fall_back:
+            arguments["profile"] = str(self.folder / "profile")
+        self._ask("load", **arguments)
+
+    def run(self, feeds: Mapping[str, Any]) -> dict[str, StoredValue]:
+        """The outputs by name, in the types and shapes that the runtime gives them."""
+        feeds_file = self.folder / "feeds"
+        with _temporary_file(), feeds_file.open("wb") as stream:
+            entries = {name: write_value(value, stream) for name, value in feeds.items()}
+        results = _ResultsFile(self.folder / f"results{next(self._run_numbers)}")
+        outputs = self._ask(
+            "run", feeds=entries, feeds_file=str(feeds_file), results_file=str(results.path)
+        )
+        return {name: StoredValue(results, entry) for name, entry in outputs.items()}
+
+    def placement(self) -> dict[str, int]:
+        """If `may_fall_back`: the nodes that each provider ran. Ask once for each `load`."""
+        counts: dict[str, int] = self._ask("placement")
+        return counts
+
+    def _ask(self, method: str, grace: float = 0, **arguments: Any) -> Any:
+        self.start()
+        return self._child.ask(method, arguments, self.config.seconds, grace)
+
+    def stop(self) -> None:
+        """End the process, which frees its memory. A later `load` starts another."""
+        self._child.stop()
+
+
+class InstalledRuntime(Runtime):
+    """The ONNX Runtime that padcli depends on, which also runs models that are in no file."""
+
+    def load_skeleton(self, model: bytes, weights_folder: str, optimise: bool = False) -> None:
+        path = self._written(model)
+        self._ask("load_skeleton", path=path, folder=weights_folder, optimise=optimise)
+
+    def load_reference(self, model: bytes, weights_folder: str) -> None:
+        """In onnx.reference instead."""
+        self._ask("load_reference", grace=20, path=self._written(model), folder=weights_folder)
+
+    def load_unoptimised(self, path: PathLike) -> None:
+        self._ask("load_unoptimised", path=os.path.abspath(path))
+
+    def _written(self, model: bytes) -> str:
+        path = self.folder / "skeleton"
+        with _temporary_file():
+            path.write_bytes(model)
+        return str(path)
+
+
+@contextlib.contextmanager
+def _temporary_file() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        reason = error.strerror or error
+        raise InconclusiveError(f"a temporary file could not be used: {reason}") from None
+
+
+R = TypeVar("R", bound=Runtime)
+
+
+@contextlib.contextmanager
+def _opened(runtime_type: type[R], config: RuntimeConfig) -> Iterator[R]:
+    for library in config.custom_ops:
+        if not os.path.isfile(library):
+            raise UsageError(f"--custom-ops: {library} does not exist")
+    with writing(Path("a temporary folder")):
+        scratch = tempfile.TemporaryDirectory(prefix="padcli-", ignore_cleanup_errors=True)
+    with scratch as folder:
+        runtime = runtime_type(config, Path(folder))
+        try:
+            yield runtime
+        finally:
+            runtime.stop()
+
+
+def open_runtime(config: RuntimeConfig) -> contextlib.AbstractContextManager[Runtime]:
+    return _opened(Runtime, config)
+
+
+def time_limit(options: VerifyOptions, model_bytes: int) -> float:
+    return options.timeout or 60 + model_bytes // 20_000_000
+
+
+def installed_runtime(
+    options: VerifyOptions, model_bytes: int
+) -> contextlib.AbstractContextManager[InstalledRuntime]:
+    config = RuntimeConfig(
+        seconds=time_limit(options, model_bytes),
+        provider=options.provider,
+        custom_ops=options.custom_ops,
+    )
+    return _opened(InstalledRuntime, config)
