@@ -58,7 +58,9 @@ def _convert(convert: Callable[..., Array], call: Call) -> Array:
     )
 
 
-EVALUATORS: dict[str, Callable[[Call], Array | list[Array]]] = {
+Evaluators = dict[str, Callable[[Call], Array | list[Array]]]
+
+EVALUATORS: Evaluators = {
     "Cast": lambda call: _convert(ops.cast, call),
     "CastLike": lambda call: _convert(ops.cast_like, call),
     "CenterCropPad": _center_crop_pad,
@@ -91,9 +93,11 @@ def make_call(node: Node, arrays: Sequence[Array | None], max_bytes: int) -> Cal
     return Call(arrays, attributes, node.opset, max_bytes, len(node.outputs))
 
 
-def evaluate(node: Node, arrays: Sequence[Array | None], max_bytes: int) -> list[Array]:
+def evaluate(
+    node: Node, arrays: Sequence[Array | None], max_bytes: int, table: Evaluators = EVALUATORS
+) -> list[Array]:
     """One array per output. Raises one of EVALUATION_ERRORS."""
-    found = EVALUATORS[node.op](make_call(node, arrays, max_bytes))
+    found = table[node.op](make_call(node, arrays, max_bytes))
     results = found if isinstance(found, list) else [found]
     if len(results) != len(node.outputs):
         raise InvalidOperationError(f"it has {len(node.outputs)} outputs")

@@ -37,6 +37,8 @@ from padcli.errors import InvalidOperationError, UndefinedResultError
 class ConstantFolder:
     """Tracks which values follow from constants alone, and computes those that a fold needs."""
 
+    evaluators = EVALUATORS
+
     def __init__(self, fold: Fold) -> None:
         self.fold = fold
         self.pending: set[Value] = set()  # these follow from constants alone, but are not known
@@ -68,8 +70,8 @@ class ConstantFolder:
 
     def store_known(self, node: Node) -> bool:
         """Replace a node whose outputs are known or computed, if its place can hold them."""
-        outputs = [value for value in node.outputs if value is not None]
-        if not any(value.is_used for value in outputs):
+        outputs = [value for value in node.outputs if value and value.is_used]
+        if not outputs:
             return False
         for value in outputs:
             if not can_store(node, value.dtype):
@@ -81,7 +83,7 @@ class ConstantFolder:
         return True
 
     def _result(self, value: Value | None) -> TensorProto:
-        if value is None:
+        if value is None or not value.is_used:
             return TensorProto()
         if value.const_value is not None:
             return from_array(value.const_value, weights=self.fold.model.weights)
@@ -153,13 +155,17 @@ class ConstantFolder:
         operands = list(dict.fromkeys(filter(None, operands_of(node))))
         failure = next((self._failed[v] for v in operands if v in self._failed), None)
         if failure is None:
-            held = sum(map(self._bytes, operands))
+            held = sum(map(self._credit, operands))
             try:
                 self._evaluate(node, held + self.fold.max_growth)
                 return
             except EVALUATION_ERRORS as error:
                 failure = node, self._reason(node, error, held)
         self._failed.update(dict.fromkeys(filter(None, node.outputs), failure))
+
+    def _credit(self, operand: Value) -> int:
+        """The bytes that a result may take in place of this operand."""
+        return self._bytes(operand)
 
     def _reason(self, node: Node, error: Exception, held: int) -> Reason:
         if isinstance(error, TooLargeError):
@@ -180,15 +186,15 @@ class ConstantFolder:
                 self._computed[node.output] = streamed
                 return
         read = {value: self._read(value, max_bytes) for value in dict.fromkeys(operands) if value}
-        results = evaluate(node, [read[value] if value else None for value in operands], max_bytes)
-        del read
+        arrays = [read[value] if value else None for value in operands]
+        results = evaluate(node, arrays, max_bytes, self.evaluators)
+        del read, arrays
         for value, result in zip(node.outputs, results, strict=True):
             if value is None:
                 continue
             if result.size <= SMALL:
-                value.fact = constant_fact(
-                    result.copy()
-                )  # a view would keep its large source alive
+                # A view would keep its large source alive.
+                value.fact = constant_fact(result.copy())
             else:
                 self._computed[value] = from_array(result, weights=weights)
                 value.fact = stored_type(self._computed[value])

@@ -1,7 +1,7 @@
 """A Pad, CenterCropPad or Cast that an earlier node of the same graph already computes.
 
 Exporters repeat whole chains, so the inputs need only be computed in the same way. The other nodes
-of such a chain are compared but not merged: they go only if nothing else reads them.
+of such a chain are compared, but only --simplify merges them.
 """
 
 from __future__ import annotations
@@ -47,13 +47,22 @@ class CommonSubexpressions:
 
     def drop(self, node: Node) -> bool:
         earlier = self.note(node)
-        if (
-            earlier is None
-            or not earlier.is_alive
-            or not self.fold.rewriter.bypass(node, earlier.output)
-        ):
+        if earlier is None or not earlier.is_alive or not self._merge(node, earlier):
             return False
-        self.fold.rewrites[f"Repeated {FOLDED_OP_OF[earlier.op]} dropped"] += 1
+        kind = FOLDED_OP_OF.get(earlier.op, "node")
+        self.fold.rewrites[f"Repeated {kind} dropped"] += 1
+        return True
+
+    def _merge(self, node: Node, earlier: Node) -> bool:
+        if len(node.outputs) == 1:
+            return self.fold.bypass(node, earlier.output)
+        both = zip(node.outputs, earlier.outputs, strict=True)
+        pairs = [(old, new) for old, new in both if old and new]
+        if any(old.keeps_name or not new.is_visible_to(old.consumers) for old, new in pairs):
+            return False
+        for old, new in pairs:
+            self.fold.rewriter.replace_uses(old, new)
+        self.fold.rewriter.erase(node)
         return True
 
     def _look_up(self, node: Node) -> Node:

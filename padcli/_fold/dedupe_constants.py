@@ -1,10 +1,10 @@
-"""Constants that the fold has made twice."""
+"""Constants that the fold has made twice; with --simplify, all that are stored twice."""
 
 from __future__ import annotations
 
 import hashlib
 import math
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 
 from onnx import TensorProto
 
@@ -20,14 +20,26 @@ from padcli._spec.dtypes import pack
 def merge_equal_results(fold: Fold) -> None:
     """Give each result's consumers an equal constant of the same graph instead, if there is one."""
     kinds: dict[Graph, set[Hashable]] = {}
-    for value in fold.results:
+    for value in _candidates(fold):
         if value.is_used and not (fold.is_dry_run and value.const_value is None):
             kinds.setdefault(value.graph, set()).add(value.fact.key)
     for graph, wanted in kinds.items():
         for group in _equal_groups(_constants(fold, graph, wanted), fold.model.weights):
             for value in group[1:]:
-                if value in fold.results and not value.keeps_name:
+                if (fold.simplify or value in fold.results) and not value.keeps_name:
                     _merge(fold, value, group[0])
+
+
+def _candidates(fold: Fold) -> Iterable[Value]:
+    if not fold.simplify:
+        return fold.results
+    graphs = [fold.root, *(graph for node in fold.root.all_nodes() for graph in node.subgraphs)]
+    return [value for graph in graphs for value in graph.values.values() if _is_stored(value)]
+
+
+def _is_stored(value: Value) -> bool:
+    node = value.producer
+    return node.op == "Constant" if node else value.initializer is not None
 
 
 def _merge(fold: Fold, value: Value, kept: Value) -> None:

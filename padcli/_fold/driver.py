@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 from collections.abc import Callable, Collection
 from functools import partial
+from typing import TYPE_CHECKING
 
 from padcli._analysis.analysis import Analysis, forget_facts
 from padcli._analysis.constants import PROPAGATED_OPS, is_well_formed
@@ -16,8 +17,8 @@ from padcli._fold.cse import CommonSubexpressions
 from padcli._fold.dedupe_constants import merge_equal_results
 from padcli._fold.explain import Remaining, explain, grouped
 from padcli._fold.fuse_pad import fuse_pads
-from padcli._fold.inline_if import inline_decided_branches
-from padcli._fold.state import FOLDED_OP_OF, Fold
+from padcli._fold.inline_if import BranchInliner
+from padcli._fold.state import FOLDED_OP_OF, Fold, FoldOptions
 from padcli._fold.validate import reject, why_invalid
 from padcli._ir.core import Graph, Model, Node
 from padcli._ir.functions import callers_first
@@ -28,16 +29,22 @@ from padcli._rewrite.value_info import mark_contradicted_declarations
 from padcli.errors import UsageError
 from padcli.reports import FoldReport
 
+if TYPE_CHECKING:
+    from padcli._targets.target import Target
+
 
 def fold_model(
     model: Model,
     *,
     ops: Collection[str] = FOLDED_OPS,
     max_growth: int = DEFAULT_MAX_GROWTH,
+    simplify: bool = False,
+    target: Target | None = None,
     dry_run: bool = False,
 ) -> FoldReport:
     """Fold a model and commit it. An invalid node raises `RefusedError`.
 
+    No rewrite makes a node that the `target` does not support.
     A `dry_run` reads no large tensor, and commits nothing: its result is good only for counting.
     """
     if unknown := [op for op in ops if op not in FOLDED_OPS]:
@@ -50,10 +57,11 @@ def fold_model(
 
     excluded = {op for op, folded_op in FOLDED_OP_OF.items() if folded_op not in ops}
     analysis = Analysis(unevaluated_ops=excluded, max_growth=max_growth)
+    options = FoldOptions(ops, analysis, simplify, target, dry_run)
     sure_to_run = _sure_to_run(model)
 
     def fold_root(root: Graph) -> None:
-        fold = Fold(root, ops, analysis, root in sure_to_run, dry_run)
+        fold = Fold(root, options, root in sure_to_run)
         _run_to_fixed_point(fold)
         rewrites.update(+fold.rewrites)
         if rewrites.total():
@@ -92,10 +100,16 @@ def _sure_to_run(model: Model) -> set[Graph]:
 
 
 def _run_to_fixed_point(fold: Fold) -> None:
+    if fold.simplify:
+        from padcli._fold.simplify import simplifier
+
+        simplifier.remove_unused(fold)
     while not fold.has_converged:
         fold.has_converged = True
         _Round(fold).run()
     remove_identities(fold.rewriter)
+    if fold.simplify:
+        simplifier.tidy(fold)
 
 
 class _Round:
@@ -105,6 +119,12 @@ class _Round:
         self.fold = fold
         self.constants = ConstantFolder(fold)
         self.common = CommonSubexpressions(fold)
+        self.simplifier = None
+        if fold.simplify:
+            from padcli._fold.simplify.simplifier import Simplifier
+
+            self.simplifier = Simplifier(fold, self.common)
+            self.constants = self.simplifier.constants
         self.ifs: list[Node] = []
         # What may be done when the data is not constant. Each returns whether the node is gone.
         self.rewrites: dict[str, Callable[[Node], bool]] = {
@@ -118,6 +138,8 @@ class _Round:
         fold.remaining.clear()
         fold.reasons.clear()
         fold.rewriter.analysis.run_on_graph(fold.root, self.visit)
+        if self.simplifier:
+            self.simplifier.finish()
         fold.remove_dead_code()
         # These depend on who else reads a value, which is known only now.
         self.constants.store_parts_of_amounts()
@@ -126,13 +148,18 @@ class _Round:
         fold.remove_dead_code()
         merge_equal_results(fold)
         fold.remove_dead_code()
-        inline_decided_branches(fold, self.ifs)
+        branches = BranchInliner(fold)
+        for node in self.ifs:  # inner ones first
+            branches.inline_if_other_is_impossible(node)
         fold.remove_dead_code()
 
     def visit(self, node: Node) -> None:
         if len(node.inputs) > MANY_INPUTS:
             self.fold.rewriter.flush_uses(node)
         folded_op = FOLDED_OP_OF.get(node.op)
+        if folded_op is None and self.simplifier:
+            self.simplifier.visit(node)
+            return
         if folded_op is None:
             self.common.note(node)
         if node.op == "If" and node.standard_op:

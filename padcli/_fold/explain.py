@@ -24,6 +24,8 @@ def explain(fold: Fold) -> Iterator[Remaining]:
     for node in fold.root.all_nodes():
         if node.op in FOLDED_OP_OF and node.standard_op:
             yield node.op, explainer.reason(node), node.label
+        elif fold.simplify and node in fold.reasons:  # a constant node that could not be folded
+            yield node.op, fold.reasons[node], node.label
 
 
 def grouped(left: list[Remaining]) -> tuple[NodeGroup, ...]:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import collections
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
 
 from onnx import TensorProto
 
@@ -15,6 +16,9 @@ from padcli._ir.fact import constant_fact
 from padcli._rewrite.dead_code import remove_dead_code
 from padcli._rewrite.rewriter import Rewriter
 from padcli._spec.dtypes import Array
+
+if TYPE_CHECKING:
+    from padcli._targets.target import Target
 
 # The operators that the fold is about, and the name that `--ops` knows each by.
 FOLDED_OP_OF = {"Pad": "Pad", "CenterCropPad": "CenterCropPad", "Cast": "Cast", "CastLike": "Cast"}
@@ -28,24 +32,30 @@ class Reason(NamedTuple):
     growth: int = 0  # the cap that would let it fold
 
 
+@dataclass(frozen=True)
+class FoldOptions:
+    """What is the same for the main graph and every function."""
+
+    ops: Collection[str]
+    analysis: Analysis
+    simplify: bool
+    target: Target | None
+    is_dry_run: bool
+
+
 class Fold:
     """The fold of the main graph or of one function, with the subgraphs inside it."""
 
-    def __init__(
-        self,
-        root: Graph,
-        ops: Collection[str],
-        analysis: Analysis,
-        is_sure_to_run: bool,
-        is_dry_run: bool,
-    ) -> None:
+    def __init__(self, root: Graph, options: FoldOptions, is_sure_to_run: bool) -> None:
         self.root = root
+        self.options = options
         self.is_sure_to_run = is_sure_to_run
         self.model: Model = root.model
-        self.ops = ops
-        self.rewriter = Rewriter(root.model, analysis)
-        self.max_growth = analysis.max_growth
-        self.is_dry_run = is_dry_run
+        self.ops = options.ops
+        self.simplify = options.simplify
+        self.rewriter = Rewriter(root.model, options.analysis)
+        self.max_growth = options.analysis.max_growth
+        self.is_dry_run = options.is_dry_run
         self.rewrites: collections.Counter[str] = collections.Counter()
         self.results: dict[Value, None] = {}  # the constants that the fold made
         self.remaining: list[Node] = []  # those that this round has left so far, in order
@@ -75,7 +85,18 @@ class Fold:
         self.rewriter.at(node).set_inputs(source, *node.inputs[1:])
         return True
 
-    def remove_dead_code(self) -> None:
+    def bypass(self, node: Node, source: Value) -> bool:
+        """Drop a node whose first output equals `source`, and whose others are unused."""
+        if node.output.keeps_name and (not source.dtype or len(node.outputs) > 1):
+            return False  # an Identity could not stand in for it
+        return self.rewriter.bypass(node, source)
+
+    def remove_dead_code(self) -> int:
+        """Returns how many nodes went, apart from those that are counted here."""
+        others = 0
         for node in remove_dead_code(self.rewriter):
             if node.standard_op in FOLDED_OP_OF:
                 self.rewrites[f"Unused {FOLDED_OP_OF[node.op]} dropped"] += 1
+            else:
+                others += 1
+        return others

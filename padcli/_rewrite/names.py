@@ -8,16 +8,22 @@ from padcli._rewrite.rewriter import Rewriter
 
 
 def remove_identities(rewriter: Rewriter) -> None:
-    """Where an Identity of ours only keeps an output's name, let the node before it write that."""
+    """Those of ours, which only keep a name."""
     for identity in rewriter.identities:
-        if not identity.is_alive:
-            continue
-        source, output = identity.operand(0), identity.output
-        if source.producer is None or source.graph is not identity.graph or source.keeps_name:
-            continue
-        if not rewriter.is_name_reused(output):
-            edit.remove_node(identity)
-            _substitute(source, output)
+        if identity.is_alive:
+            absorb_identity(rewriter, identity)
+
+
+def absorb_identity(rewriter: Rewriter, identity: Node) -> bool:
+    """Let the node before an Identity write its output. True if the Identity is gone."""
+    source, output = identity.operand(0), identity.output
+    if source.producer is None or source.graph is not identity.graph or source.keeps_name:
+        return False
+    if rewriter.is_name_reused(output):
+        return False
+    edit.remove_node(identity)
+    _substitute(source, output)
+    return True
 
 
 def separate_reused_names(graph: Graph, owners: tuple[Node, ...] = ()) -> None:

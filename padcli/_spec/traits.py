@@ -16,6 +16,7 @@ READS_ONLY_SHAPE = _ops("Shape Size")
 MAY_BE_RANDOM = _ops(
     "Bernoulli Dropout Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike"
 )
+QUANTIZATION = _ops("DequantizeLinear DynamicQuantizeLinear QuantizeLinear")
 # The size of the result depends on the contents of the data.
 DATA_DEPENDENT_SHAPE = _ops("Compress If Loop NonMaxSuppression NonZero Unique")
 # Operators whose output shape depends on the contents of some inputs, and the first of those.

@@ -1,0 +1,1 @@
+"""What --simplify adds to the fold. The plain fold imports none of it."""
