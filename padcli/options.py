@@ -24,7 +24,9 @@ class VerifyOptions:
     # Each is what --inputs takes, or arrays by input name for one run.
     inputs: Sequence[_Path | Mapping[str, Any]] = option("--inputs [NAME=]PATH",
         parsers.NAMED_PATHS, (), Topic.VERIFYING,
-        "Your data: .npz, .npy per input, or a test_data_set folder.")
+        "Your samples: .npz, .npy, .pb or JSON files, or a folder of them.")
+    verify_dims: Mapping[str, int] = option("--verify-dim NAME=N", parsers.DIMS, {},
+        Topic.VERIFYING, "Verify at this size, and leave it free in the model.")
     input_ranges: Mapping[str, tuple[float, float]] = option("--input-range NAME:LOW,HIGH",
         parsers.RANGES, {}, Topic.VERIFYING, "Keep an input's generated values in this range.")
     runs: int | None = option("--runs N", parsers.INTEGER, None, Topic.VERIFYING,
@@ -35,6 +37,9 @@ class VerifyOptions:
         "Allowed difference, as a share of an output's largest magnitude.")
     atol: float | None = option("--atol X", parsers.NUMBER, None, Topic.VERIFYING,
         "Allowed difference on top of that. Default: 0.")
+    min_snr: float | None = option("--min-snr DB", parsers.NUMBER, None, Topic.VERIFYING,
+        "For a B of lower precision: the least signal-to-noise ratio of each output.",
+        commands=("verify",))
     timeout: float | None = option("--timeout SECONDS", parsers.NUMBER, None, Topic.VERIFYING,
         "For each load and run. Default: 60, more for a large model.")
     custom_ops: Sequence[_Path] = option("--custom-ops LIBRARY", parsers.PATHS, (), Topic.VERIFYING,
@@ -55,6 +60,10 @@ class VerifyOptions:
                 raise UsageError(f"--{name} must be a finite number of at least {least}")
         if self.timeout is not None and not 0 < self.timeout < math.inf:
             raise UsageError("--timeout must be a finite number of seconds above 0")
+        if self.min_snr is not None and not math.isfinite(self.min_snr):
+            raise UsageError("--min-snr must be a finite number of decibels")
+        if not all(0 <= size < 2**63 for size in self.verify_dims.values()):
+            raise UsageError("a size in --verify-dim must be from 0 to 2^63 - 1")
         for name, (low, high) in self.input_ranges.items():
             if not (low <= high and math.isfinite(high - low)):
                 raise UsageError(f"--input-range {name} needs two finite numbers, the lower first")

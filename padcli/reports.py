@@ -77,6 +77,52 @@ class Divergence:
 
 
 @dataclass(frozen=True)
+class OutputNoise:
+    """How far lower precision moved one output."""
+
+    name: str
+    verdict: Literal["identical", "close", "differ"]
+    snr_db: float  # in the worst run; infinite if identical, minus infinity if past measuring
+    overall_snr_db: float  # this and the rest are over all runs
+    cosine: float | None
+    max_error: float | None
+    top1_agreement: float | None  # from 0 to 1
+    worst_sample: str | None = None  # None for generated inputs
+    detail: str | None = None
+
+
+@dataclass(frozen=True)
+class LayerNoise:
+    """A node of the second model, with the signal-to-noise ratio before and after it."""
+
+    node: str
+    op: str
+    input_snr_db: float
+    output_snr_db: float
+
+
+@dataclass(frozen=True)
+class Overflow:
+    """The first value of the second model that is NaN or infinite where it should not be."""
+
+    value: str
+    node: str | None  # None for an input
+    op: str | None
+    type: str
+    magnitude: float | None  # the largest that the first model has in those elements
+
+
+@dataclass(frozen=True)
+class PrecisionReport:
+    """What a conversion to lower precision costs."""
+
+    min_snr_db: float | None  # None if it was measured without --min-snr
+    outputs: tuple[OutputNoise, ...]
+    layers: tuple[LayerNoise, ...] = ()  # those that add the most error, the worst first
+    first_overflow: Overflow | None = None
+
+
+@dataclass(frozen=True)
 class VerifyReport:
     """The verdict on two models, with its evidence."""
 
@@ -90,6 +136,8 @@ class VerifyReport:
     divergence: Divergence | None = None
     notes: tuple[str, ...] = ()
     saved_inputs: str | None = None
+    samples: int = 0  # of the user's, without those that were skipped
+    precision: PrecisionReport | None = None
     warnings: tuple[str, ...] = ()  # differences that a pass allows, and --strict does not
 
     @property

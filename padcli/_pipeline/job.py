@@ -78,6 +78,8 @@ class Job:
                 raise UsageError(f"--ops takes {', '.join(FOLDED_OPS)}; not {op}")
         if self.max_growth < 0:
             raise UsageError("--max-growth must not be negative")
+        if self.command != "verify" and self.verify_options.min_snr is not None:
+            raise UsageError("min_snr is only for verify: a rewrite must keep the results")
         if self.command == "upgrade" and self.opset is None:
             raise UsageError("upgrade needs --opset N")
         if self.command == "downgrade" and self.opset is None and self.ir_version is None:
