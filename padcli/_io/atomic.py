@@ -7,9 +7,10 @@ import hashlib
 import os
 import secrets
 import shutil
+import stat
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from padcli.errors import FileError
@@ -21,17 +22,20 @@ def writing(output_path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         reason = error.strerror or str(error)
-        raise FileError(f"cannot write {output_path}: {reason}; nothing was changed") from None
+        raise FileError(f"cannot write {output_path}: {reason}") from None
 
 
 @contextlib.contextmanager
 def staging_folder(output_path: Path) -> Iterator[Path]:
-    """A folder beside the output that goes away afterwards. Its files get the usual modes."""
+    """A folder beside the output that goes away afterwards.
+
+    Its files get the usual modes, and only the user can reach them while they are there.
+    """
     folder = output_path.parent / f".padcli-{secrets.token_hex(6)}.tmp"
     try:
         with writing(output_path):
             check_output_path(output_path)
-            folder.mkdir()
+            folder.mkdir(0o700)
         yield folder
     finally:
         try:
@@ -56,14 +60,29 @@ def flush_to_disk(path: Path) -> None:
         os.fsync(stream.fileno())
 
 
-def move_into_place(staged: Path, output_path: Path) -> None:
+def move_into_place(staged: Path, output_path: Path, also_replaced: Sequence[Path] = ()) -> None:
+    """`also_replaced` are other files whose content it now holds."""
     # A power cut may persist a rename before the data. That only loses something if there was a
     # file before, and flushing costs seconds per GB.
     if output_path.exists():
         flush_to_disk(staged)
-        if not output_path.is_symlink():
-            shutil.copymode(output_path, staged)
+        take_access_from([output_path, *also_replaced], staged)
     os.replace(staged, output_path)
+
+
+def take_access_from(replaced: Sequence[Path], staged: Path) -> None:
+    """Give a file the group of the first that it replaces, and no permission that one lacked."""
+    mode = 0o7777
+    for path in replaced:
+        # A download cache links to read-only files, and the link's replacement is the user's own.
+        mode &= stat.S_IMODE(path.stat().st_mode) | (0o600 if path.is_symlink() else 0)
+    group = replaced[0].stat().st_gid
+    if group != staged.stat().st_gid:
+        try:
+            shutil.chown(staged, group=group)
+        except OSError:  # not one of the user's groups: the new group gets what anyone had
+            mode &= ~0o070 | (mode & 0o007) << 3
+    staged.chmod(mode)
 
 
 def write_file(output_path: Path, content: bytes) -> None:
@@ -93,11 +112,7 @@ def folder_lock(folder: Path) -> Iterator[None]:
 
 
 def sha256_of(path: Path) -> str:
-    return digest_of(path, "sha256")
-
-
-def digest_of(path: Path, algorithm: str) -> str:
-    digest = hashlib.new(algorithm, usedforsecurity=False)
+    digest = hashlib.sha256()
     with path.open("rb", buffering=0) as stream:
         while chunk := stream.read(1 << 18):
             digest.update(chunk)

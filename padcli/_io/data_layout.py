@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from onnx import ModelProto, SparseTensorProto, TensorProto
+from onnx import ModelProto, NodeProto, SparseTensorProto, TensorProto
 
 from padcli._io import limits
 from padcli._io.model_file import ModelFile
-from padcli._io.proto_walk import model_tensors
+from padcli._io.proto_walk import Held, model_tensors
 from padcli._io.restore_weights import Pieces, embedded_pieces, materialised, point_at, raw_blob
+from padcli._io.shape_operands import Readers, shape_operands
+from padcli._io.tensor_checks import tensor_label
 from padcli._io.tensors import to_array, typed_field
 from padcli._io.text_formats import as_text
 from padcli._io.weights import FIXED_WIDTH_FIELDS, LARGE, Blob, Weights
@@ -73,7 +76,7 @@ def _with_data_file(model: ModelFile, data_name: str, move_all: bool) -> Layout:
     data: Pieces = []
     offsets: dict[Blob, int] = {}  # tied weights share their bytes, here as in the input
     end = 0
-    for tensor, holder in model_tensors(proto):
+    for tensor, holder in _movable_tensors(proto):
         if move_all and not isinstance(holder, SparseTensorProto):
             _spill_if_large(tensor, weights)
         blob = weights.blob(tensor)
@@ -88,6 +91,35 @@ def _with_data_file(model: ModelFile, data_name: str, move_all: bool) -> Layout:
             offsets[blob], end = end + gap, end + gap + blob.length
         point_at(tensor, data_name, offsets[blob], blob.length)
     return Layout(embedded_pieces(proto.SerializeToString(), weights), data)
+
+
+def _movable_tensors(proto: ModelProto) -> Iterator[Held]:
+    """All but those that shape inference may read."""
+    operands = shape_operands(proto)
+    for tensor, holder in model_tensors(proto):
+        # The attribute of a call may become a Constant in the function.
+        is_argument = isinstance(holder, NodeProto) and holder.op_type != "Constant"
+        if is_argument and tensor.data_type == TensorProto.INT64:
+            continue
+        if tensor_label(tensor, holder) not in operands:
+            yield tensor, holder
+
+
+def external_operands(model: ModelFile) -> Readers:
+    """The operands that shape inference must read, and that the file holds as external data."""
+    operands = shape_operands(model.proto) if model.external_tensors else {}
+    return {name: node for name, node in operands.items() if name in model.external_tensors}
+
+
+def changes_layout(model: ModelFile, external: bool | None) -> bool:
+    """Whether saving an unedited model would move a tensor into its file or out of it."""
+    if external is False:
+        return bool(model.data_files)
+    if external:
+        blobs = (model.weights.blob(tensor) for tensor, _ in _movable_tensors(model.proto))
+        if any(blob and not blob.was_external for blob in blobs):
+            return True
+    return bool(external_operands(model))
 
 
 def _spill_if_large(tensor: TensorProto, weights: Weights) -> None:

@@ -17,7 +17,7 @@ from padcli.errors import BadModelError
 
 def external_blob(tensor: TensorProto, name: str, folder: Path, weights: Weights) -> Blob:
     """`folder` is that of the model's own path, links unresolved, as a hub cache needs."""
-    entries = {text(entry.key): text(entry.value) for entry in tensor.external_data}
+    entries = _entries(tensor)
     location = entries.get("location", "")
     source = _open(location, name, folder, weights)
     offset, length = (_number(entries, key, name) for key in ("offset", "length"))
@@ -30,7 +30,28 @@ def external_blob(tensor: TensorProto, name: str, folder: Path, weights: Weights
             f"external data file {location} is too short: it has {source.size:,} bytes, and "
             f"tensor {name} ends at {offset + length:,}; download or copy it again"
         )
-    return Blob(source, offset, length, was_external=True)
+    blob = Blob(source, offset, length, was_external=True)
+    checksum = entries.get("checksum", "").strip().lower()
+    # ONNX defines it as the file's digest. One of the tensor's own bytes proves as much.
+    if checksum and checksum != source.sha1 and checksum != blob.sha1():
+        raise BadModelError(
+            f"external data file {location} does not have the SHA-1 checksum that tensor {name} "
+            "gives; download or copy it again"
+        )
+    return blob
+
+
+def external_path(tensor: TensorProto, folder: Path) -> Path:
+    """Where a tensor says that its data lies, unchecked."""
+    return folder / _normalised(_entries(tensor).get("location", "").replace("\0", ""))
+
+
+def _entries(tensor: TensorProto) -> dict[str, str]:
+    return {text(entry.key): text(entry.value) for entry in tensor.external_data}
+
+
+def _normalised(location: str) -> str:
+    return posixpath.normpath(location.replace("\\", "/"))
 
 
 def _number(entries: dict[str, str], key: str, name: str) -> int:
@@ -43,7 +64,7 @@ def _number(entries: dict[str, str], key: str, name: str) -> int:
 def _open(location: str, name: str, folder: Path, weights: Weights) -> Source:
     if not location or "\0" in location:
         raise BadModelError(f"tensor {name} is external, but has no valid location")
-    relative = posixpath.normpath(location.replace("\\", "/"))
+    relative = _normalised(location)
     if PureWindowsPath(location).anchor or relative.split("/")[0] == "..":
         raise BadModelError(
             f"tensor {name} refers to {location}, outside the model's folder; "

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import stat
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,16 +12,16 @@ from google.protobuf.message import DecodeError
 from onnx import ModelProto, SparseTensorProto, TensorProto
 
 from padcli._io import wire
-from padcli._io.external import external_blob
+from padcli._io.external import external_blob, external_path
 from padcli._io.file_type import HEAD, identify
-from padcli._io.limits import MAX_MESSAGE_BYTES
+from padcli._io.limits import MAX_MESSAGE_BYTES, MAX_NESTED_SUBGRAPHS, TOO_DEEP
 from padcli._io.model_file import ModelFile
 from padcli._io.proto_walk import model_tensors
 from padcli._io.strip_weights import holds_data, parse_skeleton
-from padcli._io.tensor_checks import check_tensor, tensor_label
+from padcli._io.tensor_checks import check_declared_ranks, check_tensor, tensor_label
 from padcli._io.text_formats import looks_like_text, parse_text
 from padcli._io.weights import LARGE, Source, Weights
-from padcli.errors import BadModelError, FileError, UsageError
+from padcli.errors import BadModelError, FileError, PadcliError, UsageError
 
 _MAX_TO_GUESS_FROM = 1 << 28
 
@@ -52,11 +53,16 @@ def _from_message(message: ModelProto, weights: Weights) -> ModelFile:
     if not message.HasField("graph"):
         raise BadModelError("the model has no graph")
     proto = ModelProto()
-    proto.CopyFrom(message)
-    _link_tensors(proto, weights, None, spill=True)
-    skeleton = proto.SerializeToString()
-    # Parsed anew, since a message never gives back the memory of the data cleared from it.
-    return ModelFile(ModelProto.FromString(skeleton), weights, skeleton)
+    try:
+        proto.CopyFrom(message)
+        _link_tensors(proto, weights, None, spill=True)
+        skeleton = proto.SerializeToString()
+        # Parsed anew, since a message never gives back the memory of the data cleared from it.
+        proto = ModelProto.FromString(skeleton)
+    except (DecodeError, RecursionError):
+        raise BadModelError(f"the model: {TOO_DEEP}") from None
+    check_declared_ranks(proto)
+    return ModelFile(proto, weights, skeleton)
 
 
 def _from_file(path: Path, weights: Weights) -> ModelFile:
@@ -67,9 +73,25 @@ def _from_file(path: Path, weights: Weights) -> ModelFile:
         raise BadModelError(f"{path} is {what}")
     with naming(path):
         proto, is_binary = _parse(source, head, weights)
-        _link_tensors(proto, weights, path.parent, spill=not is_binary)
+        external = _link_tensors(proto, weights, path.parent, spill=not is_binary)
+        check_declared_ranks(proto)
     source.check_unchanged()
-    return ModelFile(proto, weights, proto.SerializeToString(), path, is_binary)
+    return ModelFile(proto, weights, proto.SerializeToString(), path, is_binary, external)
+
+
+def data_files_of(path: Path) -> list[Path]:
+    """The data files that a model names, sound or not. Empty if `path` is no model."""
+    if not os.path.isfile(path):
+        return []
+    with contextlib.closing(Weights()) as weights:
+        try:
+            source = weights.source(path)
+            proto, _ = _parse(source, source.read(0, min(HEAD, source.size)), weights)
+        except PadcliError:
+            return []
+        tensors = (tensor for tensor, _ in model_tensors(proto) if not weights.blob(tensor))
+        external = (tensor for tensor in tensors if tensor.data_location == TensorProto.EXTERNAL)
+        return list(dict.fromkeys(external_path(tensor, path.parent) for tensor in external))
 
 
 def _check_is_file(path: Path) -> None:
@@ -101,12 +123,14 @@ def _parse(source: Source, head: bytes, weights: Weights) -> tuple[ModelProto, b
         if (
             isinstance(error, wire.TruncatedError)
             and error.wanted_end > source.size
-            and head[0] == 8
+            and head.startswith(b"\x08")
         ):
             problem = (
                 f"it is truncated: it has {source.size:,} bytes of at least "
                 f"{error.wanted_end:,}; download or copy it again"
             )
+        elif wire.subgraph_depth(source.read, source.size) > MAX_NESTED_SUBGRAPHS:
+            problem = TOO_DEEP
     weights.blobs.clear()
     if looks_like_text(head) and source.size <= MAX_MESSAGE_BYTES:
         proto = parse_text(source.read(0, source.size))
@@ -127,8 +151,11 @@ def _is_lone_tensor(source: Source) -> bool:
     return holds_data(tensor)
 
 
-def _link_tensors(proto: ModelProto, weights: Weights, folder: Path | None, spill: bool) -> None:
-    """Check each tensor, and turn references to external data into stubs."""
+def _link_tensors(
+    proto: ModelProto, weights: Weights, folder: Path | None, spill: bool
+) -> frozenset[str]:
+    """Check each tensor, and turn references to external data into stubs. Returns their names."""
+    external = set()
     for tensor, holder in model_tensors(proto):
         blob = weights.blob(tensor)
         is_sparse = isinstance(holder, SparseTensorProto)
@@ -139,6 +166,7 @@ def _link_tensors(proto: ModelProto, weights: Weights, folder: Path | None, spil
                     f"tensor {name} refers to external data, which a ModelProto cannot locate; "
                     "pass the model's path"
                 )
+            external.add(name)
             blob = external_blob(tensor, name, folder, weights)
             check_tensor(tensor, holder, blob)
             tensor.ClearField("raw_data")
@@ -153,3 +181,4 @@ def _link_tensors(proto: ModelProto, weights: Weights, folder: Path | None, spil
         if spill and not is_sparse and len(raw := tensor.raw_data) >= LARGE:
             weights.attach(tensor, weights.spill([raw]))
             tensor.ClearField("raw_data")
+    return frozenset(external)

@@ -19,6 +19,7 @@ class ModelFile:
     as_loaded: bytes  # the skeleton before any edit
     path: Path | None = None
     is_binary_file: bool = False  # not text, and not a message handed to the API
+    external_tensors: frozenset[str] = frozenset()  # by name; the small ones are embedded by now
 
     @property
     def label(self) -> str:

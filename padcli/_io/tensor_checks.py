@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from onnx import NodeProto, SparseTensorProto, TensorProto
+from onnx import ModelProto, NodeProto, SparseTensorProto, TensorProto
 
 from padcli._io.limits import MAX_RANK
 from padcli._io.strip_weights import entry_count
@@ -31,6 +31,18 @@ def check_tensor(tensor: TensorProto, holder: Holder = None, blob: Blob | None =
         problem = _shape_problem(list(holder.dims))
     if problem:
         raise BadModelError(f"tensor {tensor_label(tensor, holder)} {problem}")
+
+
+def check_declared_ranks(model: ModelProto) -> None:
+    for kind, infos in (("input", model.graph.input), ("output", model.graph.output)):
+        for info in infos:
+            held = info.type
+            while (holder := held.WhichOneof("value")) in ("sequence_type", "optional_type"):
+                held = getattr(held, holder).elem_type
+            rank = len(held.tensor_type.shape.dim)
+            if rank > MAX_RANK:
+                name = text(info.name)
+                raise BadModelError(f"{kind} {name} has {rank} dimensions; the limit is {MAX_RANK}")
 
 
 def _shape_problem(dims: list[int]) -> str | None:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from onnx import ModelProto
 
+from padcli._io.limits import TOO_DEEP
 from padcli.errors import BadModelError, UsageError
 
 # onnx.load goes by the extension, so a file with one of these must not hold a binary model.
@@ -39,11 +40,12 @@ def parse_text(content: bytes) -> ModelProto:
             _check_bracket_depth(source)
             proto = parser.parse_model(source)
         return ModelProto.FromString(proto.SerializeToString())  # applies protobuf's own limits
+    except (DecodeError, RecursionError):
+        raise BadModelError(TOO_DEEP) from None
     except (
         json_format.ParseError,
         text_format.ParseError,
         parser.ParseError,
-        DecodeError,
         ValueError,
         IndexError,
         RuntimeError,

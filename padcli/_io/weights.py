@@ -6,6 +6,8 @@ A large tensor stays in the model as a stub: an external tensor whose location, 
 
 from __future__ import annotations
 
+import functools
+import hashlib
 import os
 import secrets
 import tempfile
@@ -79,6 +81,10 @@ class Source:
         self.read_into(offset, memoryview(buffer))
         return bytes(buffer)
 
+    @functools.cached_property
+    def sha1(self) -> str:
+        return Blob(self, 0, self.size).sha1()
+
     def close(self) -> None:
         """Release the descriptor. A named file opens again when it is next read."""
         if self._stream is not None:
@@ -107,6 +113,12 @@ class Blob:
             chunk = buffer[: min(size, self.length - done)]
             self.source.read_into(self.offset + done, chunk)
             yield chunk
+
+    def sha1(self) -> str:
+        digest = hashlib.sha1(usedforsecurity=False)
+        for chunk in self.chunks():
+            digest.update(chunk)
+        return digest.hexdigest()
 
 
 class Weights:

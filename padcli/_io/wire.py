@@ -6,6 +6,7 @@ so protobuf itself still judges it when it parses the result.
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Iterator
 from typing import Protocol, TypeVar
 
@@ -144,3 +145,17 @@ def rewrite_tensors(
         return [*pieces, read(copied, end - copied)] if pieces else None
 
     return message("model", 0, size, 0) or [read(0, size)]
+
+
+def subgraph_depth(read: Read, size: int) -> int:
+    """How deep subgraphs nest, as far as the bytes can be followed, and up to MAX_DEPTH."""
+    deepest, pending = 0, [("model", 0, size, 0)]
+    with contextlib.suppress(FramingError):
+        while pending and deepest < MAX_DEPTH:
+            kind, start, end, depth = pending.pop()
+            deepest = max(deepest, depth)
+            for number, _, payload, field_end in fields(read, start, end):
+                child = _CHILDREN[kind].get(number, "tensor")
+                if child != "tensor":
+                    pending.append((child, payload, field_end, depth + (kind == "attribute")))
+    return deepest

@@ -24,8 +24,10 @@ from padcli._spec.version_table import (
     FIRST_IR_WITH_OVERLOADS,
     FIRST_IR_WITH_SPARSE,
     LOWEST_IR,
+    NEWEST_OPSET,
 )
 from padcli._spec.versions import ML_VERSIONS, least_ir_version
+from padcli._targets.onnxruntime import releases
 from padcli.errors import RefusedError
 
 _ML = "ai.onnx.ml"
@@ -74,6 +76,35 @@ def lower_ir_version(model: Model, wanted: int, highest: int | None, done: Attem
     elif version > max(wanted, highest or 4):
         done.warnings.append(f"{needs[0].what} needs IR version {version}")
     proto.ir_version = min(version, proto.ir_version)
+
+
+def spare_ir_version(model: Model) -> str | None:
+    """A warning if the IR version is above what the model needs: an old runtime checks both."""
+    proto, opset = model.proto, model.default_opset
+    # IR version 3 would list the weights as inputs.
+    least = max(least_ir_version(opset or 1), LOWEST_IR + 1)
+    if opset is None or proto.ir_version <= least:
+        return None
+    least = max([least, *(need.version for need in _needs_of(proto))])
+    if proto.ir_version <= least:
+        return None
+    return (
+        f"the result keeps IR version {proto.ir_version}, which opset {opset} does not need and "
+        f"older runtimes refuse; `padcli prepare --ir-version {least}` lowers it"
+    )
+
+
+def opset_advice(ir_version: int) -> str:
+    """The opset for a runtime that stops at this IR version. Some load less than ONNX allows."""
+    allowed = max(n for n in range(1, NEWEST_OPSET + 1) if least_ir_version(n) <= ir_version)
+    stopping = [release for release in releases() if release.ir_version == ir_version]
+    if not stopping or stopping[0].opset >= allowed:
+        return f"use --opset {allowed} or lower"
+    oldest = stopping[0]
+    return (
+        f"use --opset {oldest.opset} or lower, which ONNX Runtime loads from {oldest.version}, "
+        f"its first release with that IR version (the format allows opset {allowed})"
+    )
 
 
 def _lower_ml_import(model: Model, wanted_ir: int) -> bool:
