@@ -22,6 +22,7 @@ from padcli._verify.inputs.sizes import Sizes
 STYLES = ("signed", "positive", "wide", "with zeros")
 MAX_CONTROL_SIZE = 4  # an input with no more elements is a control, not data
 _WORDS = ("a", "cat", "The quick brown fox", "b", "", "naïve", "Cat", "12")
+_NO_NAME = (None, "?", "None", "unk", "-1")  # what exporters write for a size with no name
 _NUMERALS = ("1", "0", "-3", "12", "7")
 
 
@@ -38,10 +39,12 @@ class InputSpec:
     extreme: str = ""  # huge, tiny, coarse or zero
     positive_only: bool = False  # nothing negative, zero or special
     overrides_defaults: bool = False
+    is_typical: bool = False  # as real data is: no wide or special values
 
     @property
     def style(self) -> str:
-        return "positive" if self.positive_only else STYLES[self.run_index % len(STYLES)]
+        styles = STYLES[:2] if self.is_typical else STYLES
+        return "positive" if self.positive_only else styles[self.run_index % len(styles)]
 
 
 def tensor_dims(name: str, kind: TypeProto, rank: int) -> Dims:
@@ -50,7 +53,7 @@ def tensor_dims(name: str, kind: TypeProto, rank: int) -> Dims:
         kind = getattr(kind, holder).elem_type
     dims = type_from_proto(kind).dims
     dims = (None,) * rank if dims is None and holder == "tensor_type" else dims or ()
-    return tuple(f"{name}[{axis}]" if size is None else size for axis, size in enumerate(dims))
+    return tuple(f"{name}[{axis}]" if size in _NO_NAME else size for axis, size in enumerate(dims))
 
 
 def shape_of(name: str, kind: TypeProto, spec: InputSpec) -> tuple[int, ...]:
@@ -278,6 +281,8 @@ class InputGenerator:
             most = 64 if row.kind == "float" else 1 << 16
             chosen = [value for value in chosen if abs(value) <= most]
         run_index = self.spec.run_index
+        if self.spec.is_typical and values.size > MAX_CONTROL_SIZE:
+            return
         if self.spec.positive_only or not chosen or not values.size or self.spec.below:
             return
         if values.size > MAX_CONTROL_SIZE:

@@ -54,6 +54,7 @@ class InputRequest:
     sizes: Sizes = field(default_factory=dict)
     extreme: str = ""
     is_optional: bool = False  # one try, since the model may well not take it
+    is_typical: bool = False  # as real data is: no wide or special values, and defaults left alone
 
 
 class InputSearch:
@@ -64,7 +65,7 @@ class InputSearch:
     ) -> None:
         self.constraints = constraints
         self.options = options
-        self.pinned = pinned
+        self.pinned = {**options.verify_dims, **pinned}
         self.weights = info.file.weights
         self.required = [value for value in info.main.inputs if value.initializer is None]
         self.overridable = [
@@ -192,7 +193,8 @@ class InputSearch:
                 positive_only=positive_only,
                 overrides_defaults=bool(self.overridable)
                 and request.run_index % 2 == 1
-                and not positive_only,
+                and not (positive_only or request.is_typical),
+                is_typical=request.is_typical,
             )
 
     def _feeds(self, spec: InputSpec, given: Feeds) -> Feeds:
