@@ -1,0 +1,1 @@
+"""The differential fuzzer: one-node models, converted, and run before and after."""
