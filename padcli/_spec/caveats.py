@@ -17,6 +17,7 @@ class Caveat(Enum):
         "results can differ if a free size is shorter than a window or a crop",
     )
     BROADCAST = "broadcast", "results can differ if a free size is a 1 that broadcasts"
+    SHARED_NAME = "shared-name", "results can differ on input axes that share a name but not a size"
     KERNEL = "kernel", "results can differ where a runtime departs from the specification"
     # These change no result, so --strict lets them pass and they excuse no difference.
     QUANTIZATION_LOST = "quantization-lost", "quantisation is lost"

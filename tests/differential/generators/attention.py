@@ -21,7 +21,7 @@ def attention(g):
     past = g.randint(1, 2) if g.chance(0.3) else 0
     if g.chance(0.6):
         total = int(keys) + past if past else keys
-        shape = g.choice([[], [batch, 1], [1, heads]]) + [queries, total]
+        shape = [*g.choice([[], [batch, 1], [1, heads]]), queries, total]
         operands[3] = _mask(g, dtype, shape)
     if past:
         operands += [data(kv_heads, past, False), data(kv_heads, past, False)]

@@ -45,7 +45,7 @@ def roi_align(g):
     g.tolerance, g.target = 16, g.choice([16, 21]) if g.opset < 16 else g.choice([10, 15])
     g.node(
         g.input("float32", [2, g.size(), 5, 6]),
-        g.input("float32", [3, 4], lambda rng, _: rng.uniform(0, 2, (3, 4)) + [0, 0, 2, 2]),
+        g.input("float32", [3, 4], lambda rng, _: rng.uniform([0, 0, 2, 2], [2, 2, 4, 4], (3, 4))),
         g.constant([0, 1, 0]),
         output_height=2,
         output_width=g.randint(1, 3),
