@@ -12,7 +12,7 @@ from padcli._analysis.kernels.rearrange import slice_range
 from padcli._analysis.shape_values import vector_elements
 from padcli._ir.constants import read_constant
 from padcli._ir.core import Node
-from padcli._ir.dim import Dim, Symbol
+from padcli._ir.dim import NamedDim, Symbol
 from padcli._ir.fact import tensor_type
 from padcli.ops._operands import resolve_axes
 
@@ -32,7 +32,7 @@ def refine_shape(node: Node) -> None:
     output.fact = tensor_type(output.dtype, tuple(dims))
 
 
-def _dim(element: Any) -> Dim:
+def _dim(element: Any) -> NamedDim:
     """An unknown size keeps its label, which tells the report where it came from."""
     if not isinstance(element, Symbol):
         return element if isinstance(element, int) else None
@@ -49,12 +49,12 @@ def _axes(node: Node, index: int, rank: int, default_count: int) -> list[int] | 
     return None if axes is None else list(resolve_axes(axes, rank))
 
 
-def _constant_of_shape(node: Node) -> list[Dim] | None:
+def _constant_of_shape(node: Node) -> list[NamedDim] | None:
     sizes = vector_elements(node.input(0))
     return None if sizes is None else [_dim(size) for size in sizes]
 
 
-def _reshape(node: Node) -> list[Dim] | None:
+def _reshape(node: Node) -> list[NamedDim] | None:
     sizes, source = vector_elements(node.input(1)), node.operand(0).fact.dims or ()
     if sizes is None:
         return None
@@ -65,24 +65,24 @@ def _reshape(node: Node) -> list[Dim] | None:
     return dims
 
 
-def _expand(node: Node) -> list[Dim] | None:
+def _expand(node: Node) -> list[NamedDim] | None:
     sizes, source = vector_elements(node.input(1)), node.operand(0).fact.dims
     if sizes is None or source is None:
         return None
     rank = max(len(sizes), len(source))
-    asked: list[Dim] = [*[1] * (rank - len(sizes)), *map(_dim, sizes)]
-    held: list[Dim] = [*[1] * (rank - len(source)), *source]
+    asked: list[NamedDim] = [*[1] * (rank - len(sizes)), *map(_dim, sizes)]
+    held: list[NamedDim] = [*[1] * (rank - len(source)), *source]
     return list(map(_broadcast, held, asked))
 
 
-def _broadcast(one: Dim, other: Dim) -> Dim:
+def _broadcast(one: NamedDim, other: NamedDim) -> NamedDim:
     if one == 1 or other == 1:
         return other if one == 1 else one
     known = [size for size in (one, other) if isinstance(size, int)]
     return known[0] if known else one if one == other else None
 
 
-def _pad(node: Node) -> list[Dim] | None:
+def _pad(node: Node) -> list[NamedDim] | None:
     amounts, source = vector_elements(node.input(1)), node.operand(0).fact.dims
     if amounts is None:
         return None
@@ -101,7 +101,7 @@ def _pad(node: Node) -> list[Dim] | None:
     return dims
 
 
-def _center_crop_pad(node: Node) -> list[Dim] | None:
+def _center_crop_pad(node: Node) -> list[NamedDim] | None:
     sizes, source = vector_elements(node.input(1)), node.operand(0).fact.dims
     if sizes is None or source is None:
         return None
@@ -109,7 +109,7 @@ def _center_crop_pad(node: Node) -> list[Dim] | None:
     return [_dim(size_of[axis]) if axis in size_of else size for axis, size in enumerate(source)]
 
 
-def _slice(node: Node) -> list[Dim] | None:
+def _slice(node: Node) -> list[NamedDim] | None:
     source = node.operand(0).fact.dims
     starts, ends = vector_elements(node.input(1)), vector_elements(node.input(2))
     if source is None or starts is None or ends is None:
@@ -125,7 +125,7 @@ def _slice(node: Node) -> list[Dim] | None:
     return dims
 
 
-def _resize(node: Node) -> list[Dim] | None:
+def _resize(node: Node) -> list[NamedDim] | None:
     sizes, source = vector_elements(node.input(3)), node.operand(0).fact.dims
     scales = node.input(2)
     if not sizes or source is None or (scales is not None and scales.shape != (0,)):
@@ -137,7 +137,7 @@ def _resize(node: Node) -> list[Dim] | None:
     return [_dim(size_of[axis]) if axis in size_of else size for axis, size in enumerate(source)]
 
 
-def _tile(node: Node) -> list[Dim] | None:
+def _tile(node: Node) -> list[NamedDim] | None:
     repeats, source = vector_elements(node.input(1)), node.operand(0).fact.dims
     if node.opset < 6 or repeats is None or source is None or len(repeats) != len(source):
         return None
@@ -147,7 +147,7 @@ def _tile(node: Node) -> list[Dim] | None:
     ]
 
 
-SHAPE_RULES: dict[str, Callable[[Node], list[Dim] | None]] = {
+SHAPE_RULES: dict[str, Callable[[Node], list[NamedDim] | None]] = {
     "CenterCropPad": _center_crop_pad,
     "ConstantOfShape": _constant_of_shape,
     "Expand": _expand,

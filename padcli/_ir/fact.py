@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from onnx import TypeProto
 
 from padcli._io.utf8 import set_text, text
-from padcli._ir.dim import Dim, Dims, Shape, Symbol
+from padcli._ir.dim import Dims, NamedDim, Shape, Symbol
 from padcli._spec.dtypes import Array, data_type_of, dtype_name, numpy_dtype
 
 
@@ -36,7 +36,7 @@ def _from_key(key: bytes) -> Fact:
     tensor = proto.tensor_type
     if not tensor.HasField("shape"):
         return Fact(key, proto, tensor.elem_type, None, None)
-    dims: list[Dim] = []
+    dims: list[NamedDim] = []
     for dim in tensor.shape.dim:
         if dim.dim_value < 0:  # some exporters write -1 for unknown
             dim.ClearField("dim_value")
