@@ -9,24 +9,25 @@ from onnx import ModelProto
 
 from padcli._io.model_file import ModelFile
 from padcli._progress import Progress, no_progress
-from padcli._runtimes.process import started_worker
+from padcli._runtimes.runtime import InstalledRuntime, installed_runtime
 from padcli._spec.caveats import CaveatLog
 from padcli._verify.diff.canonical_node import model_digest
 from padcli._verify.diff.interface import Labels, compare_interfaces
 from padcli._verify.diff.model_info import ModelInfo, indexed_copy
+from padcli._verify.diff.size_limit import size_complaint
 from padcli._verify.execute.probes import ProbePlan
 from padcli._verify.execute.runs import Runs
 from padcli._verify.execute.seeds import assign_seeds
 from padcli._verify.execute.sessions import SessionCache
 from padcli._verify.inputs.constraints import gather_constraints
-from padcli._verify.inputs.files import read_input_sets
+from padcli._verify.inputs.samples import read_samples
 from padcli._verify.inputs.search import InputSearch
 from padcli._verify.inputs.sizes import Sizes
 from padcli._verify.verdict.decide import Verifier
 from padcli.options import VerifyOptions
 from padcli.reports import VerifyReport
 
-__all__ = ["are_identical", "verify_models"]
+__all__ = ["are_identical", "verify_in", "verify_models"]
 
 
 def are_identical(a: ModelFile, b: ModelFile) -> bool:
@@ -47,34 +48,50 @@ def verify_models(
     progress: Progress,
     caveats: CaveatLog | None = None,
 ) -> VerifyReport:
-    with started_worker(options, max(a.size, b.size)) as process:  # it starts up meanwhile
-        progress("Comparing the graphs", 0, 1)
-        models = indexed_copy(a), indexed_copy(b)
-        breaks, notes = compare_interfaces(a.proto, b.proto, labels)
-        if breaks:
-            return VerifyReport("differ", breaks[0], notes=(*breaks[1:], *notes))
-        if not a.proto.graph.output:
-            return VerifyReport("inconclusive", "the models have no outputs to compare")
-        sessions = SessionCache(process)
+    with installed_runtime(options, max(a.size, b.size)) as process:  # it starts up meanwhile
+        return verify_in(process, a, b, labels, pinned, options, progress, caveats or CaveatLog())
 
-        @functools.cache
-        def regions_agree(ours: bytes, theirs: bytes) -> bool:
-            infos = []
-            for whole, region, label in zip((a, b), (ours, theirs), labels, strict=True):
-                file = replace(whole, proto=ModelProto.FromString(region))
-                infos.append(ModelInfo(file, indexed_copy(file), label))
-            runs = _make_runs(infos, {}, region_options, sessions, no_progress)
-            verdict = Verifier(runs, [], seeds_match=True).verdict().verdict
-            sessions.on_reference.difference_update(infos)
-            return verdict == "pass"
 
-        region_options = replace(options, inputs=(), input_ranges={}, runs=None, save_inputs=None)
-        seeds_match = assign_seeds(*models)
-        infos = [ModelInfo(*each) for each in zip((a, b), models, labels, strict=True)]
-        input_sets = read_input_sets(infos[0], options)
-        runs = _make_runs(infos, pinned, options, sessions, progress)
-        report = Verifier(runs, input_sets, seeds_match, regions_agree).verdict()
-    return replace(report, notes=(*report.notes, *notes))
+def verify_in(
+    process: InstalledRuntime,
+    a: ModelFile,
+    b: ModelFile,
+    labels: Labels,
+    pinned: Sizes,
+    options: VerifyOptions,
+    progress: Progress,
+    caveats: CaveatLog,
+) -> VerifyReport:
+    """As `verify_models`, in a runtime that may serve many pairs."""
+    progress("Comparing the graphs", 0, 1)
+    if complaint := size_complaint(a, labels[0]) or size_complaint(b, labels[1]):
+        return VerifyReport("inconclusive", complaint)
+    models = indexed_copy(a), indexed_copy(b)
+    breaks, notes = compare_interfaces(a.proto, b.proto, labels)
+    if breaks:
+        return VerifyReport("differ", breaks[0], notes=(*breaks[1:], *notes))
+    if not a.proto.graph.output:
+        return VerifyReport("inconclusive", "the models have no outputs to compare")
+    sessions = SessionCache(process)
+
+    @functools.cache
+    def regions_agree(ours: bytes, theirs: bytes) -> bool:
+        infos = []
+        for whole, region, label in zip((a, b), (ours, theirs), labels, strict=True):
+            file = replace(whole, proto=ModelProto.FromString(region))
+            infos.append(ModelInfo(file, indexed_copy(file), label))
+        runs = _make_runs(infos, {}, region_options, sessions, no_progress)
+        verdict = Verifier(runs, [], seeds_match=True).verdict().verdict
+        sessions.on_reference.difference_update(infos)
+        return verdict == "pass"
+
+    region_options = replace(options, inputs=(), input_ranges={}, runs=None, save_inputs=None)
+    seeds_match = assign_seeds(*models)
+    infos = [ModelInfo(*each) for each in zip((a, b), models, labels, strict=True)]
+    samples = read_samples(infos[0], options)
+    runs = _make_runs(infos, pinned, options, sessions, progress)
+    report = Verifier(runs, [*samples.feeds], seeds_match, regions_agree).verdict()
+    return samples.added_to(replace(report, notes=(*report.notes, *notes)))
 
 
 def _make_runs(

@@ -56,7 +56,7 @@ def test_inputs_that_are_not_given_are_made_to_fit():
     "feeds",
     [
         {"z": POSITIVE},
-        {"x": POSITIVE.astype(np.float64)},
+        {"x": POSITIVE.astype(np.float64) * 1e300},
         {"x": POSITIVE[0]},
         {"x": POSITIVE[:, :1]},
     ],

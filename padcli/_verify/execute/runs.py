@@ -71,6 +71,11 @@ class Runs:
     def unforced(self) -> list[Run]:
         return [run for run in self.done if not run.forced]
 
+    @property
+    def ordinary_feeds(self) -> list[Feeds]:
+        """The user's samples and the usual generated inputs, without edge values or sizes."""
+        return [run.feeds for run in self.unforced if not run.request.is_optional]
+
     def add(self, requests: Sequence[InputRequest], forced: tuple[Graph, ...] = ()) -> list[Run]:
         """A run for each request that the first model can be run on."""
         setup, found = self.plan.setup(0, forced), []
