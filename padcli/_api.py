@@ -26,13 +26,21 @@ _Path: TypeAlias = "str | os.PathLike[str]"
 _Model: TypeAlias = "_Path | ModelProto"
 _Dims = Mapping[str, int]
 _Shapes = Mapping[str, Sequence[int | None]]
+_Values = Mapping[str, Any]
 
 
-class _Common(TypedDict, total=False):
-    """The keywords that all four rewrites take."""
+class _Pins(TypedDict, total=False):
+    """The keywords that every function takes."""
 
     dims: _Dims | None
     input_shapes: _Shapes | None
+    input_values: _Values | None
+    freeze_defaults: bool | None
+
+
+class _Common(_Pins, total=False):
+    """The keywords that all four rewrites take."""
+
     verify: bool | VerifyOptions
     external_data: bool | None
     allow_inconclusive: bool
@@ -43,12 +51,14 @@ def fold(
     model: _Model,
     output: _Path | None = None,
     *,
+    simplify: bool = False,
     ops: Sequence[str] = FOLDED_OPS,
     max_growth: int = DEFAULT_MAX_GROWTH,
     **common: Unpack[_Common],
 ) -> ModelReport:
     """Fold Pad, CenterCropPad and Cast. Without `output`, the result is the report's `model`."""
-    return _run(model, output, common, command="fold", ops=ops, max_growth=max_growth)
+    steps = {"simplify": simplify, "ops": ops, "max_growth": max_growth}
+    return _run(model, output, common, command="fold", **steps)
 
 
 def upgrade(
@@ -84,6 +94,7 @@ def prepare(
     opset: int | None = None,
     ir_version: int | None = None,
     lower: Sequence[str] = (),
+    simplify: bool = False,
     ops: Sequence[str] = FOLDED_OPS,
     max_growth: int = DEFAULT_MAX_GROWTH,
     gates: Gates | None = None,
@@ -92,7 +103,7 @@ def prepare(
 ) -> ModelReport:
     """Fold, convert either way, apply the gates, and verify against the original."""
     steps = {"opset": opset, "ir_version": ir_version, "lower": lower}
-    steps |= {"ops": ops, "max_growth": max_growth}
+    steps |= {"simplify": simplify, "ops": ops, "max_growth": max_growth}
     gates = gates or Gates()
     return _run(model, output, common, command="prepare", gates=gates, check=check, **steps)
 
@@ -102,33 +113,34 @@ def verify(
     b: _Model,
     options: VerifyOptions | None = None,
     *,
-    dims: _Dims | None = None,
-    input_shapes: _Shapes | None = None,
     strict: bool = False,
+    **pins: Unpack[_Pins],
 ) -> VerifyReport:
     """Compare two models. A difference is a verdict in the report, not an error."""
     from padcli._pipeline.verifying import verify_pair
 
-    job = _job(
-        "verify", dims=dims, input_shapes=input_shapes, verify=options or True, strict=strict
-    )
+    _check_keywords("verify", pins, _Pins)
+    job = _job("verify", verify=options or True, strict=strict, **pins)
     return verify_pair(_source(a), _source(b), job.pins, job.verify_options, strict=job.strict)[0]
 
 
-def inspect(
-    model: _Model, *, dims: _Dims | None = None, input_shapes: _Shapes | None = None
-) -> InspectReport:
+def inspect(model: _Model, **pins: Unpack[_Pins]) -> InspectReport:
     """Describe a model, and what a fold or a conversion could do with it."""
     from padcli._pipeline.inspecting import inspect_model
 
-    return inspect_model(_source(model), _job("inspect", dims=dims, input_shapes=input_shapes).pins)
+    _check_keywords("inspect", pins, _Pins)
+    return inspect_model(_source(model), _job("inspect", **pins).pins)
+
+
+def _check_keywords(function: str, given: Mapping[str, object], known: Any) -> None:
+    if unknown := sorted(given.keys() - known.__optional_keys__):
+        raise TypeError(f"{function}() got an unexpected keyword argument '{unknown[0]}'")
 
 
 def _run(model: _Model, output: _Path | None, common: _Common, **fields: Any) -> ModelReport:
     from padcli._pipeline.run import run_job
 
-    if unknown := sorted(common.keys() - _Common.__optional_keys__):
-        raise TypeError(f"{fields['command']}() got an unexpected keyword argument '{unknown[0]}'")
+    _check_keywords(fields["command"], common, _Common)
     job = _job(**fields, **common, hashes=True)
     report = run_job(_source(model), None if output is None else Path(output), job)
     if report.error:
@@ -142,13 +154,15 @@ def _job(
     command: Command,
     dims: _Dims | None = None,
     input_shapes: _Shapes | None = None,
+    input_values: _Values | None = None,
+    freeze_defaults: bool | None = None,
     verify: bool | VerifyOptions = True,
     **fields: Any,
 ) -> Job:
     """Each keyword that is not named here is the field of Job with the same name."""
-    dims, shapes = dims or {}, input_shapes or {}
-    must_match = frozenset(() if command == "prepare" else {*dims, *shapes})
-    pins = Pins(dims, shapes, must_match)
+    dims, shapes, values = dims or {}, input_shapes or {}, input_values or {}
+    must_match = frozenset(() if command == "prepare" else {*dims, *shapes, *values})
+    pins = Pins(dims, shapes, values, freeze_defaults or False, must_match)
     options = verify if isinstance(verify, VerifyOptions) else VerifyOptions()
     return Job(command=command, pins=pins, verify=bool(verify), verify_options=options, **fields)
 

@@ -26,6 +26,7 @@ class FoldReport:
     rewrites: dict[str, int] = field(default_factory=dict)  # "Pad into Conv": 3
     left: tuple[NodeGroup, ...] = ()  # every Pad, CenterCropPad and Cast that remains
     warnings: tuple[str, ...] = ()
+    simplify_would_remove: int = 0  # at least this many more nodes; 0 with --simplify
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from padcli._pipeline.job import Command, Job, Pins
 from tests.support import ROOT
 
 COMMANDS = typing.get_args(Command)
-KEYWORD_OF_FIELD = {"shapes": "input_shapes"}
+KEYWORD_OF_FIELD = {"shapes": "input_shapes", "values": "input_values"}
 
 
 def declared_fields(command):

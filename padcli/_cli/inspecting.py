@@ -6,7 +6,7 @@ from padcli._cli.flags import Flags
 from padcli._cli.jobs import default_model, job_for, settings_for
 from padcli._cli.output import print_json, say, table, wrapped
 from padcli._cli.phrases import counted, size_text
-from padcli._cli.render import show_groups, show_limited, show_warnings
+from padcli._cli.render import show_groups, show_limited, show_simplify_hint, show_warnings
 from padcli._defaults import FOLDED_OPS
 from padcli.reports import InspectReport, OpsetLimit
 
@@ -65,6 +65,7 @@ def _show_fold(report: InspectReport, verbose: bool) -> None:
     steps.append(f"all nodes {sum(before.values()):,} -> {sum(after.values()):,}")
     say(wrapped(f"A fold would give: {', '.join(steps)}"), "bold")
     show_groups(report.fold.left, verbose, max_groups=4)
+    show_simplify_hint(report.fold)
 
 
 def _show_limit(limit: OpsetLimit, direction: int, verbose: bool) -> None:

@@ -13,7 +13,7 @@ from padcli._cli import phrases
 from padcli._cli.flags import Flags
 from padcli._cli.output import plain, say, table, wrapped
 from padcli._defaults import FOLDED_OPS
-from padcli.reports import ModelReport, NodeGroup, VerifyReport
+from padcli.reports import FoldReport, ModelReport, NodeGroup, VerifyReport
 
 MAX_ROWS = 6
 _VERDICTS = {
@@ -124,6 +124,13 @@ def _show_changes(report: ModelReport, verbose: bool) -> None:
     if report.fold and report.fold.left:
         say("Left", "bold")
         show_groups(report.fold.left, verbose, max_groups=4, names=0)
+    show_simplify_hint(report.fold)
+
+
+def show_simplify_hint(fold: FoldReport | None) -> None:
+    if fold and fold.simplify_would_remove:
+        count = phrases.counted(fold.simplify_would_remove, "more node")
+        say(f"--simplify would remove at least {count}")
 
 
 def _show_verification(verification: VerifyReport, verbose: bool) -> None:

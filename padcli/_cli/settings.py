@@ -134,6 +134,9 @@ def _values(table: dict[str, Any], known: Iterable[str], where: str, folder: Pat
             value = Path(_beside(folder, str(value)))
         elif parser is parsers.PATHS or parser is parsers.NAMED_PATHS:
             value = [_beside(folder, item, parser is parsers.NAMED_PATHS) for item in value]
+        elif parser is parsers.VALUES:
+            files = {name: item for name, item in value.items() if isinstance(item, Path)}
+            value |= {name: Path(_beside(folder, str(path))) for name, path in files.items()}
         values[key] = value
     return values
 

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from padcli._cli.literals import parse_items, parse_literal
 from padcli._cli.output import plain, print_json, say
 from padcli._io.atomic import write_file
+from padcli._pipeline.literals import parse_items, parse_literal
 from padcli._spec.dtypes import Array, data_type_named, data_type_of, pack, stored_size
 from padcli.errors import UsageError
 from padcli.ops import cast

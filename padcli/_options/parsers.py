@@ -104,6 +104,12 @@ def _range(value: Any) -> tuple[float, float]:
     return low, high
 
 
+def _input_value(value: Any) -> Any:
+    """It is read once the input's type is known. TOML's own numbers and lists stay as they are."""
+    is_file = isinstance(value, str) and value.lower().endswith((".npy", ".pb"))
+    return Path(value) if is_file else value
+
+
 SWITCH: Parser[bool] = Parser(_exactly(bool), "true or false", bool)
 INTEGER: Parser[int] = Parser(_integer, "a whole number", int)
 POSITIVE = Parser(_positive, "a whole number from 1 up", int)
@@ -115,7 +121,8 @@ OPERATORS = Parser(_words, "operator names, such as Pad,Cast")
 DIMS = Parser(_dims, "NAME=SIZE, such as batch=1")
 SHAPES = Parser(by_name(":=", _shape), "NAME:SIZES, such as x:1,3,224,224")
 RANGES = Parser(by_name(":=", _range), "NAME:LOW,HIGH, such as x:0,255")
-# In a settings file, the paths of these three start from that file.
+# In a settings file, the paths of these four start from that file.
+VALUES = Parser(by_name("=", _input_value), "NAME=VALUE or NAME=FILE.npy, such as sr=16000")
 PATH = Parser(lambda value: Path(_path(value)), "a path", Path)
 PATHS = Parser(_texts, "a list of paths")
 NAMED_PATHS = Parser(_texts, "a list of paths")  # an entry may be NAME=PATH

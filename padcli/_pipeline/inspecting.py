@@ -14,11 +14,12 @@ from padcli._io.proto_walk import model_tensors
 from padcli._io.utf8 import text
 from padcli._ir.core import Model
 from padcli._ir.fact import describe_type
-from padcli._ir.input_shapes import apply_pins, interface_inputs
+from padcli._ir.input_shapes import interface_inputs
 from padcli._ir.validate import checked_model
 from padcli._legalize.nearest_opset import highest_opset, lowest_opset
 from padcli._pipeline.files import describe_files
 from padcli._pipeline.job import Pins
+from padcli._pipeline.pinning import pin_inputs
 from padcli._pipeline.transform import check_pins, count_operators
 from padcli.errors import RefusedError
 from padcli.reports import FoldReport, InspectReport, OpsetLimit
@@ -27,7 +28,7 @@ from padcli.reports import FoldReport, InspectReport, OpsetLimit
 def inspect_model(source: Path | ModelProto, pins: Pins, hashes: bool = False) -> InspectReport:
     with open_model(source) as file:
         warnings = list(check_pins(file, pins))
-        apply_pins(file.proto, pins.dims, pins.shapes)
+        pin_inputs(file, pins)
         model, proto = checked_model(file), file.proto
         opsets = model.main.opsets
         weight_bytes = _weight_bytes(file)  # before a trial adds to the weights

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from padcli._defaults import DEFAULT_MAX_GROWTH, FOLDED_OPS
 from padcli._options import Topic, option, parsers
@@ -17,13 +17,17 @@ Command = Literal["fold", "upgrade", "downgrade", "prepare", "verify", "inspect"
 
 @dataclass(frozen=True)
 class Pins:
-    """The sizes that the user fixes in a model's inputs."""
+    """The sizes and values that the user fixes in a model's inputs."""
 
     # fmt: off
     dims: Mapping[str, int] = option("--dim NAME=N", parsers.DIMS, {}, Topic.PINS,
         "Pin a named dimension, as in batch=1.")
     shapes: Mapping[str, Sequence[int | None]] = option("--input-shape NAME:N,...", parsers.SHAPES,
         {}, Topic.PINS, "Pin an input's shape, as in x:1,3,?,224.")
+    values: Mapping[str, Any] = option("--input-value NAME=VALUE", parsers.VALUES, {}, Topic.PINS,
+        "Make an input constant: a literal, or a .npy file.")
+    freeze_defaults: bool = option("--freeze-defaults/--no-freeze-defaults", parsers.SWITCH, False,
+        Topic.PINS, "Make every input that has a default constant.")
     # fmt: on
     # Names that are an error if the model lacks them; the others are only a warning.
     must_match: frozenset[str] = frozenset()
@@ -34,7 +38,7 @@ class Pins:
             raise UsageError("a size in --dim or --input-shape must be from 0 to 2^63 - 1")
 
     def __bool__(self) -> bool:
-        return bool(self.dims or self.shapes)
+        return bool(self.dims or self.shapes or self.values or self.freeze_defaults)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -49,6 +53,8 @@ class Job:
         "Lower the IR version to N at most.", commands=("downgrade", "prepare"))
     lower: Sequence[str] = option("--lower OP,...", parsers.OPERATORS, (), Topic.CONVERSION,
         "Spell these operators with simpler ones, at any opset.")
+    simplify: bool = option("--simplify/--no-simplify", parsers.SWITCH, False, Topic.FOLDING,
+        "Also fold all constants and size arithmetic, and drop idle nodes.")
     ops: Sequence[str] = option("--ops OP,...", parsers.OPERATORS, FOLDED_OPS, Topic.FOLDING,
         "Fold only these of Pad, CenterCropPad, Cast.")
     max_growth: int = option("--max-growth SIZE", parsers.SIZE, DEFAULT_MAX_GROWTH, Topic.FOLDING,

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 from padcli._io.model_file import ModelFile
 from padcli._ir.core import Model
-from padcli._ir.input_shapes import apply_pins, describe_inputs, unmatched_pins
-from padcli._ir.to_proto import commit
+from padcli._ir.input_shapes import describe_inputs, unmatched_pins
 from padcli._ir.validate import checked_model
 from padcli._pipeline.job import Job, Pins
+from padcli._pipeline.pinning import declare_pins, pin_inputs, unmatched_values
 from padcli.errors import RefusedError, UsageError
 from padcli.reports import ConvertReport, FoldReport
 
@@ -43,7 +43,7 @@ def count_operators(model: Model) -> dict[str, int]:
 
 def check_pins(file: ModelFile, pins: Pins) -> tuple[str, ...]:
     """Raise or give a warning for each pin that names nothing in the model."""
-    unmatched = unmatched_pins(file.proto, pins.dims, pins.shapes)
+    unmatched = unmatched_pins(file.proto, pins.dims, pins.shapes) | unmatched_values(file, pins)
     for name, message in unmatched.items():
         if name in pins.must_match:
             raise UsageError(f"{message}; {describe_inputs(file.proto)}")
@@ -54,7 +54,7 @@ def transform(file: ModelFile, job: Job) -> Transformed:
     if file.proto.training_info:
         raise RefusedError("it holds training graphs, which padcli does not rewrite")
     warnings = check_pins(file, job.pins)
-    apply_pins(file.proto, job.pins.dims, job.pins.shapes)
+    sizes = pin_inputs(file, job.pins)
     is_pinned = bool(job.pins) and not file.is_unchanged()
     model = checked_model(file)
     model.caveats.is_strict = job.strict
@@ -68,18 +68,15 @@ def transform(file: ModelFile, job: Job) -> Transformed:
         converted = _downgrade(model, job.opset, job.ir_version, job.lower)
     else:
         folded, converted = _prepare(model, job)
-    if is_pinned:
-        from padcli._rewrite.value_info import declare_output_sizes
-
-        declare_output_sizes(model)
-        commit(model)
+    if is_pinned or not job.check:  # for --check, tidier declarations alone are no change
+        declare_pins(model, job.pins, sizes, is_pinned)
     return Transformed(model, before, folded, converted, warnings)
 
 
 def _fold(model: Model, job: Job) -> FoldReport:
     from padcli._fold import fold_model
 
-    return fold_model(model, ops=job.ops, max_growth=job.max_growth)
+    return fold_model(model, ops=job.ops, max_growth=job.max_growth, simplify=job.simplify)
 
 
 def _upgrade(model: Model, opset: int | None, lower: Sequence[str]) -> ConvertReport:
@@ -106,7 +103,7 @@ def _prepare(model: Model, job: Job) -> tuple[FoldReport, ConvertReport | None]:
     second = _fold(model, job)
     rewrites = collections.Counter(first.rewrites) + collections.Counter(second.rewrites)
     warnings = tuple(dict.fromkeys(first.warnings + second.warnings))
-    return FoldReport(dict(rewrites), second.left, warnings), converted
+    return dataclasses.replace(second, rewrites=dict(rewrites), warnings=warnings), converted
 
 
 def _convert_either_way(model: Model, job: Job) -> ConvertReport | None:

@@ -10,9 +10,9 @@ from onnx import ModelProto
 
 from padcli._io.load import open_model
 from padcli._io.model_file import ModelFile
-from padcli._ir.input_shapes import apply_pins
 from padcli._pipeline.files import describe_files
 from padcli._pipeline.job import Pins
+from padcli._pipeline.pinning import bind_inputs, pin_inputs
 from padcli._pipeline.transform import check_pins
 from padcli._progress import Progress, no_progress
 from padcli._spec.caveats import CaveatLog
@@ -41,7 +41,7 @@ def verify_result(
         except BadModelError as error:
             raise AssertionError(f"the written model cannot be read back: {error}") from error
         a = edited.original()
-        sizes = apply_pins(a.proto, pins.dims, pins.shapes)
+        sizes = pin_inputs(a, pins)
         # The user's own files and runtime are tried even so, or a mistake in them would lie hidden.
         uses_defaults = (
             not (options.inputs or options.custom_ops)
@@ -64,7 +64,8 @@ def verify_pair(
 ) -> tuple[VerifyReport, tuple[FileInfo, ...]]:
     with open_model(first) as a, open_model(second) as b:
         check_pins(a, pins)
-        sizes = apply_pins(a.proto, pins.dims, pins.shapes)
+        sizes = pin_inputs(a, pins)
+        bind_inputs(b, pins)
         report = verify_models(a, b, ("A", "B"), sizes, options, progress, CaveatLog(strict))
         a.weights.check_unchanged()
         b.weights.check_unchanged()

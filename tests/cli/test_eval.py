@@ -11,7 +11,7 @@ from onnx import numpy_helper
 from typer.testing import CliRunner
 
 from padcli._cli.evaluate import app
-from padcli._cli.literals import parse_literal
+from padcli._pipeline.literals import parse_literal
 from padcli._spec.dtypes import data_type_named
 from padcli.errors import PadcliError, UsageError
 from tests.support import padcli
