@@ -45,7 +45,15 @@ class VerifyOptions:
     custom_ops: Sequence[_Path] = option("--custom-ops LIBRARY", parsers.PATHS, (), Topic.VERIFYING,
         "A shared library of custom operators.")
     provider: str = option("--provider NAME", parsers.PROVIDER, "CPUExecutionProvider",
-        Topic.VERIFYING, "The execution provider. Default: CPU.")
+        Topic.VERIFYING, "The execution provider, or OpenVINO's device. Default: CPU.")
+    provider_options: Mapping[str, str] = option("--provider-option KEY=VALUE", parsers.PAIRS, {},
+        Topic.VERIFYING, "An option of that provider.")
+    runtime: str | None = option("--runtime NAME", parsers.RUNTIME, None, Topic.VERIFYING,
+        "Also check in onnxruntime, opencv, tract or openvino.")
+    runtime_python: _Path | None = option("--runtime-python PATH", parsers.PATH, None,
+        Topic.VERIFYING, "The Python or virtual environment that has that runtime.")
+    save_repro: _Path | None = option("--save-repro DIR", parsers.PATH, None, Topic.VERIFYING,
+        "Keep the node at fault in that runtime, as a model with its inputs.", is_setting=False)
     save_inputs: _Path | None = option("--save-inputs PATH", parsers.PATH, None, Topic.VERIFYING,
         "Keep the inputs that show a difference: a .npz or a folder.", is_setting=False)
     # fmt: on

@@ -124,6 +124,24 @@ class PrecisionReport:
 
 
 @dataclass(frozen=True)
+class RuntimeReport:
+    """What the second model did, exactly as written, in --runtime or on --provider."""
+
+    name: str  # as --runtime takes it
+    version: str
+    verdict: Literal["pass", "differ", "inconclusive"]
+    reason: str
+    runs: int = 0
+    outputs: tuple[OutputComparison, ...] = ()
+    message: str | None = None  # the runtime's own, on one line
+    first_fault: str | None = None  # "Pad node framed"
+    original_fails: bool | None = None  # known only when the second model fails
+    provider: str | None = None
+    nodes_by_provider: dict[str, int] = field(default_factory=dict)
+    saved_repro: str | None = None
+
+
+@dataclass(frozen=True)
 class VerifyReport:
     """The verdict on two models, with its evidence."""
 
@@ -140,6 +158,7 @@ class VerifyReport:
     samples: int = 0  # of the user's, without those that were skipped
     precision: PrecisionReport | None = None
     warnings: tuple[str, ...] = ()  # differences that a pass allows, and --strict does not
+    runtime: RuntimeReport | None = None
 
     @property
     def exit_code(self) -> int:

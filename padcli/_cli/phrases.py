@@ -83,6 +83,13 @@ def divergence_lines(verification: VerifyReport) -> Iterator[str]:
         yield start.detail
         if start.inputs:
             yield "inputs: " + ", ".join(f"{name} {kind}" for name, kind in start.inputs.items())
+    if runtime := verification.runtime:
+        if runtime.first_fault:
+            yield f"The first node at fault is {runtime.first_fault}"
+        if runtime.original_fails is not None:
+            yield f"The original {'fails there too' if runtime.original_fails else 'works there'}"
+        if runtime.saved_repro:
+            yield f"Saved a model that shows the fault in {runtime.saved_repro}"
     if verification.saved_inputs:
         yield f"Saved the inputs in {verification.saved_inputs}"
 

@@ -136,7 +136,10 @@ def show_simplify_hint(fold: FoldReport | None) -> None:
 def _show_verification(verification: VerifyReport, verbose: bool) -> None:
     word, style = _VERDICTS[verification.verdict]
     say(wrapped(f"{word}: {verification.reason}"), style)
-    outputs = sorted(verification.outputs, key=lambda output: output.verdict != "differ")
+    # The figures of the runtime that the user named are the ones that the verdict is about.
+    there = verification.runtime
+    measured = there if there and (there.outputs or there.verdict == "differ") else verification
+    outputs = sorted(measured.outputs, key=lambda output: output.verdict != "differ")
     rows = []
     for output in outputs:
         error, limit = phrases.figure(output.error), phrases.figure(output.limit)

@@ -78,6 +78,16 @@ def by_name(separators: str, read: Callable[[Any], Any]) -> Callable[[Any], dict
     return entries
 
 
+def _pairs(value: Any) -> dict[str, str]:
+    """A table, or KEY=VALUE strings. The first = counts, since a value may hold more."""
+    if isinstance(value, dict):
+        return {key: str(_exactly((str, int, float))(item)) for key, item in value.items()}
+    pairs = [item.partition("=") for item in _texts(value)]
+    if not all(key and sign for key, sign, _ in pairs):
+        raise ValueError
+    return {key: item for key, _, item in pairs}
+
+
 def _items(value: Any) -> list[Any]:
     if isinstance(value, list):
         return value
@@ -117,6 +127,8 @@ NUMBER: Parser[float] = Parser(_number, "a number", float)
 SIZE = Parser(_size, "a size such as 4096, 500MB or 2GiB", str)
 TEXT: Parser[str] = Parser(_text, "text", str)
 PROVIDER: Parser[str] = Parser(_text, "the name of an execution provider", str)
+RUNTIME: Parser[str] = Parser(_text, "the name of a runtime", str)
+PAIRS = Parser(_pairs, "KEY=VALUE, such as device_id=1")
 OPERATORS = Parser(_words, "operator names, such as Pad,Cast")
 DIMS = Parser(_dims, "NAME=SIZE, such as batch=1")
 SHAPES = Parser(by_name(":=", _shape), "NAME:SIZES, such as x:1,3,224,224")

@@ -165,7 +165,10 @@ def _verified(
             verification, reason=_no_kernel(report.convert.unrunnable), notes=notes
         )
     if verification.verdict == "differ":
-        report = replace(report, error="the result differs from the original")
+        error = "the result differs from the original"
+        if verification.runtime and verification.runtime.verdict == "differ":
+            error = f"the result does not work in {verification.runtime.name}"
+        report = replace(report, error=error)
     return judged(report, verification, job.allow_inconclusive)
 
 
