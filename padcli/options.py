@@ -82,11 +82,15 @@ class Gates:
     """Conditions that the result of `prepare` must meet."""
 
     # fmt: off
-    # "Pad", or "com.microsoft.Attention" for another domain.
+    # "Pad", or "com.microsoft.Attention" for another domain; `*` stands for any letters.
     forbid_ops: Sequence[str] = option("--forbid-op OP,...", parsers.OPERATORS, (), Topic.GATES,
-        "Gate: the result must not hold these operators.")
+        "Gate: the result must not hold these operators, as in Pad,com.microsoft.*")
     require_constant_pads: bool = option("--require-constant-pads/--no-require-constant-pads",
         parsers.SWITCH, False, Topic.GATES, "Gate: no Pad amounts computed at run time.")
+    require_static_shapes: bool = option("--require-static-shapes/--no-require-static-shapes",
+        parsers.SWITCH, False, Topic.GATES, "Gate: no dynamic size, and none that depends on data.")
+    forbid_links: bool = option("--forbid-links/--no-forbid-links", parsers.SWITCH, False,
+        Topic.GATES, "Gate: no symbolic link leads to the model or its data.")
     max_ir_version: int | None = option("--max-ir-version N", parsers.INTEGER, None, Topic.GATES,
         "Gate: the highest IR version.")
     # In bytes, external data included.

@@ -231,3 +231,4 @@ class InspectReport:
     highest: OpsetLimit | None
     warnings: tuple[str, ...]
     input_files: tuple[FileInfo, ...]
+    faults: tuple[NodeGroup, ...] = ()  # what keeps a runtime from loading it

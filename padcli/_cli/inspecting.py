@@ -28,6 +28,9 @@ def inspect(flags: Flags) -> int:
         print_json("inspect", {"error": None, "model": report})
     elif not flags.quiet:
         _show(report, flags.verbose)
+    if report.faults and not flags.json:
+        say("A runtime will not load it", "bold red")
+        show_groups(report.faults, flags.verbose)
     show_warnings(report.warnings, flags.verbose)
     return 0
 

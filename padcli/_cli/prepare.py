@@ -81,7 +81,7 @@ def _among_others(job: Job, index: int, model: Path, models: Iterable[Path]) -> 
     options = job.verify_options
     if options.save_inputs:
         options = replace(options, save_inputs=Path(options.save_inputs, f"{index}_{model.stem}"))
-    return replace(job, verify_options=options, other_inputs=[m for m in models if m != model])
+    return replace(job, verify_options=options, keeps_replaced_data=True)
 
 
 @contextlib.contextmanager

@@ -9,7 +9,7 @@ from padcli._ir.functions import reachable_roots
 from padcli._ir.node_groups import name_nodes
 from padcli._ir.to_proto import commit
 from padcli._legalize.attempt import Attempt, attempt
-from padcli._legalize.ir_version import lower_ir_version
+from padcli._legalize.ir_version import lower_ir_version, opset_advice
 from padcli._legalize.nearest_opset import nearest_opset
 from padcli._rewrite.imports import raise_ir_version, set_default_opset
 from padcli._rewrite.rule import rules_for
@@ -91,10 +91,9 @@ def _check_downgrade(source: int | None, opset: int | None, ir_version: int | No
 
 
 def _opset_needs_later_ir(opset: int, ir_version: int) -> RefusedError:
-    highest = max(n for n in range(1, opset) if least_ir_version(n) <= ir_version)
     return RefusedError(
         f"cannot lower the IR version to {ir_version}: opset {opset} needs "
-        f"{least_ir_version(opset)}; use --opset {highest} or lower"
+        f"{least_ir_version(opset)}; {opset_advice(ir_version)}"
     )
 
 

@@ -17,8 +17,9 @@ from padcli._ir.fact import describe_type
 from padcli._ir.input_shapes import interface_inputs
 from padcli._ir.validate import checked_model
 from padcli._legalize.nearest_opset import highest_opset, lowest_opset
-from padcli._pipeline.files import describe_files
+from padcli._pipeline.files import describe_files, link_warnings
 from padcli._pipeline.job import Pins
+from padcli._pipeline.load_faults import load_faults
 from padcli._pipeline.pinning import pin_inputs
 from padcli._pipeline.transform import check_pins, count_operators
 from padcli.errors import RefusedError
@@ -27,11 +28,12 @@ from padcli.reports import FoldReport, InspectReport, OpsetLimit
 
 def inspect_model(source: Path | ModelProto, pins: Pins, hashes: bool = False) -> InspectReport:
     with open_model(source) as file:
-        warnings = list(check_pins(file, pins))
+        warnings = [*link_warnings(file), *check_pins(file, pins)]
         pin_inputs(file, pins)
         model, proto = checked_model(file), file.proto
         opsets = model.main.opsets
         weight_bytes = _weight_bytes(file)  # before a trial adds to the weights
+        faults = load_faults(file, model)
         fold, after_fold = _trial_fold(model, warnings)
         lowest = highest = None
         if "" in opsets:
@@ -53,6 +55,7 @@ def inspect_model(source: Path | ModelProto, pins: Pins, hashes: bool = False) -
             highest=highest,
             warnings=tuple(dict.fromkeys(warnings)),
             input_files=describe_files(file.weights.sources, hashes),
+            faults=faults,
         )
 
 

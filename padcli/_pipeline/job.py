@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, Literal
 
 from padcli._defaults import DEFAULT_MAX_GROWTH, FOLDED_OPS
@@ -73,7 +72,7 @@ class Job:
     gates: Gates = field(default_factory=Gates)
     check: bool = False  # write nothing; fail if the model would change
     hashes: bool = False
-    other_inputs: Sequence[Path] = ()  # of the same run, whose data files must survive
+    keeps_replaced_data: bool = False  # for a caller that cleans up after all of its jobs
 
     def __post_init__(self) -> None:
         for name in ("ops", "lower"):  # one item needs no list around it

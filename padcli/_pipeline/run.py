@@ -8,13 +8,13 @@ from pathlib import Path
 from onnx import ModelProto
 
 from padcli._io.atomic import check_output_path
-from padcli._io.data_layout import lay_out
+from padcli._io.data_layout import changes_layout, lay_out
 from padcli._io.load import open_model
 from padcli._io.model_file import ModelFile
 from padcli._io.restore_weights import materialised
 from padcli._io.save import commit_staged, same_file, staged
 from padcli._ir.validate import new_checker_error
-from padcli._pipeline.files import describe_files
+from padcli._pipeline.files import describe_files, link_warnings
 from padcli._pipeline.gates import file_failures, gate_warnings, node_failures
 from padcli._pipeline.job import Job
 from padcli._pipeline.transform import count_operators, transform
@@ -48,13 +48,14 @@ def _transformed(file: ModelFile, job: Job) -> tuple[ModelReport, CaveatLog]:
         raise AssertionError(f"the rewritten model fails onnx's checker: {complaint}")
     caveats = caveat_groups(done.model.caveats)
     warnings = (*caveat_warnings(caveats), *done.warnings, *gate_warnings(job.gates, done.before))
+    warnings = (*link_warnings(file), *warnings)
     if done.convert and done.convert.unrunnable and not job.verify:
         warnings += (_no_kernel(done.convert.unrunnable),)
     report = ModelReport(
         input=file.label,
         status="ok",
         exit_code=0,
-        changed=rewritten or _changes_layout(file, job.external_data),
+        changed=rewritten or changes_layout(file, job.external_data),
         before=done.before,
         after=count_operators(done.model) if rewritten else done.before,
         fold=done.fold,
@@ -65,12 +66,6 @@ def _transformed(file: ModelFile, job: Job) -> tuple[ModelReport, CaveatLog]:
         caveats=caveats,
     )
     return report, done.model.caveats
-
-
-def _changes_layout(file: ModelFile, external: bool | None) -> bool:
-    if not external:
-        return external is False and bool(file.data_files)
-    return any(not blob.was_external for blob in file.weights.blobs.values())
 
 
 def _is_no_op(file: ModelFile, output_path: Path, report: ModelReport) -> bool:
@@ -134,7 +129,7 @@ def _written(
         if report.exit_code == 3 and _is_input(file, output_path):
             advice = "pass --allow-inconclusive, or name another output"
             return replace(report, error=f"an unverified result never replaces its input; {advice}")
-        files = commit_staged(result, job.other_inputs)
+        files = commit_staged(result, job.keeps_replaced_data)
     return replace(report, output=str(output_path), output_files=describe_files(files, job.hashes))
 
 

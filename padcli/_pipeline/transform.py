@@ -68,8 +68,13 @@ def transform(file: ModelFile, job: Job) -> Transformed:
         converted = _downgrade(model, job.opset, job.ir_version, job.lower)
     else:
         folded, converted = _prepare(model, job)
-    if is_pinned or not job.check:  # for --check, tidier declarations alone are no change
-        declare_pins(model, job.pins, sizes, is_pinned)
+    if job.opset is not None and job.ir_version is None and job.command != "downgrade":
+        from padcli._legalize.ir_version import spare_ir_version
+
+        warnings += tuple(filter(None, [spare_ir_version(model)]))
+    needs_output_sizes = is_pinned or job.gates.require_static_shapes
+    if needs_output_sizes or not job.check:  # for --check, tidier declarations alone are no change
+        declare_pins(model, job.pins, sizes, needs_output_sizes)
     return Transformed(model, before, folded, converted, warnings)
 
 
