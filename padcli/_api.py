@@ -161,9 +161,10 @@ def _job(
 ) -> Job:
     """Each keyword that is not named here is the field of Job with the same name."""
     dims, shapes, values = dims or {}, input_shapes or {}, input_values or {}
-    must_match = frozenset(() if command == "prepare" else {*dims, *shapes, *values})
-    pins = Pins(dims, shapes, values, freeze_defaults or False, must_match)
     options = verify if isinstance(verify, VerifyOptions) else VerifyOptions()
+    named = {*dims, *shapes, *values, *options.verify_dims}
+    must_match = frozenset(() if command == "prepare" else named)
+    pins = Pins(dims, shapes, values, freeze_defaults or False, must_match)
     return Job(command=command, pins=pins, verify=bool(verify), verify_options=options, **fields)
 
 

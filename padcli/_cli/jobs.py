@@ -41,7 +41,8 @@ def job_for(flags: Flags, settings: Settings, model: Path) -> Job:
     options = build(VerifyOptions, values)
     # A settings file and a prepare serve many models, and a pinned model has lost the names.
     required = Pins() if flags.command == "prepare" else build(Pins, from_flags)
-    must_match = frozenset({*required.dims, *required.shapes, *required.values})
+    verify_dims = {} if flags.command == "prepare" else from_flags.get("verify-dim", {})
+    must_match = frozenset({*required.dims, *required.shapes, *required.values, *verify_dims})
     pins = build(Pins, values, must_match=must_match)
     groups = {"pins": pins, "verify_options": options, "gates": build(Gates, values)}
     return build(Job, values, command=flags.command, hashes=flags.json, **groups)

@@ -9,11 +9,11 @@ import sys
 from collections.abc import Sequence
 from typing import TextIO
 
-from padcli._cli import phrases
+from padcli._cli import phrases, precision_text
 from padcli._cli.flags import Flags
 from padcli._cli.output import plain, say, table, wrapped
 from padcli._defaults import FOLDED_OPS
-from padcli.reports import FoldReport, ModelReport, NodeGroup, VerifyReport
+from padcli.reports import FoldReport, ModelReport, NodeGroup, PrecisionReport, VerifyReport
 
 MAX_ROWS = 6
 _VERDICTS = {
@@ -145,6 +145,8 @@ def _show_verification(verification: VerifyReport, verbose: bool) -> None:
         error, limit = phrases.figure(output.error), phrases.figure(output.limit)
         rows.append((output.name, _clipped(output.type), error, limit, output.verdict))
     show_limited(("output", "type", "error", "limit", "result"), rows, "<<>><", verbose)
+    if verification.precision and verification.precision.min_snr_db is not None:
+        _show_precision(verification.precision, verbose)
     show_groups(verification.unchecked, verbose, max_groups=4)
     for index, line in enumerate(phrases.divergence_lines(verification)):
         say(wrapped(line, "  " if index else ""))
@@ -156,6 +158,14 @@ def _show_verification(verification: VerifyReport, verbose: bool) -> None:
     for note in shown:
         say(wrapped(f"note: {note}", "  "), "dim")
     _show_rest(len(verification.notes) - len(shown), "  ")
+
+
+def _show_precision(precision: PrecisionReport, verbose: bool) -> None:
+    outputs, layers = precision_text.output_rows(precision), precision_text.layer_rows(precision)
+    show_limited(precision_text.OUTPUT_HEADER, outputs, "<>>>><", verbose)
+    show_limited(precision_text.LAYER_HEADER, layers, "<<>>", verbose)
+    if precision.first_overflow:
+        say(wrapped(precision_text.overflow_text(precision.first_overflow)))
 
 
 def _clipped(kind: str) -> str:

@@ -17,7 +17,9 @@ from padcli._pipeline.transform import check_pins
 from padcli._progress import Progress, no_progress
 from padcli._spec.caveats import CaveatLog
 from padcli._verify import are_identical, verify_models
-from padcli.errors import BadModelError
+from padcli._verify.inputs.samples import unmatched_verify_dims
+from padcli._verify.precision import verify_precision, with_precision_advice
+from padcli.errors import BadModelError, UsageError
 from padcli.options import VerifyOptions
 from padcli.reports import FileInfo, ModelReport, VerifyReport
 
@@ -42,9 +44,10 @@ def verify_result(
             raise AssertionError(f"the written model cannot be read back: {error}") from error
         a = edited.original()
         sizes = pin_inputs(a, pins)
+        _check_verify_dims(a, pins, options)
         # The user's own files and runtime are tried even so, or a mistake in them would lie hidden.
         uses_defaults = (
-            not (options.inputs or options.custom_ops)
+            not (options.inputs or options.verify_dims or options.custom_ops)
             and options.provider == VerifyOptions.provider
         )
         if uses_defaults and are_identical(a, b):
@@ -66,10 +69,23 @@ def verify_pair(
         check_pins(a, pins)
         sizes = pin_inputs(a, pins)
         bind_inputs(b, pins)
-        report = verify_models(a, b, ("A", "B"), sizes, options, progress, CaveatLog(strict))
+        _check_verify_dims(a, pins, options)
+        request = a, b, ("A", "B"), sizes, options, progress
+        if options.min_snr is None:
+            report = verify_models(*request, CaveatLog(strict))
+            report = with_precision_advice(report, *request)
+        else:
+            report = verify_precision(*request)
         a.weights.check_unchanged()
         b.weights.check_unchanged()
         return report, describe_files([*a.weights.sources, *b.weights.sources], hashes)
+
+
+def _check_verify_dims(a: ModelFile, pins: Pins, options: VerifyOptions) -> None:
+    """As with --dim, a name that the model lacks is only a warning where many models are served."""
+    for name, message in unmatched_verify_dims(a.proto, options).items():
+        if name in pins.must_match:
+            raise UsageError(message)
 
 
 def judged(
