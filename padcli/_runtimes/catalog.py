@@ -22,7 +22,7 @@ class RuntimeKind(NamedTuple):
     title: str
     module: str
     package: str  # for pip
-    is_configurable: bool  # it takes a provider, its options and custom operators
+    has_providers: bool  # or devices, with options
 
 
 RUNTIMES = {

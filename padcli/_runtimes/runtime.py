@@ -8,31 +8,33 @@ import os
 import tempfile
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
 from padcli._io.atomic import writing
 from padcli._runtimes.catalog import PathLike, find_python, install_advice, runtime_kind
+from padcli._runtimes.config import (
+    CPU_PROVIDER,
+    RuntimeConfig,
+    installed_config,
+    require_other_runtime,
+)
 from padcli._runtimes.process import ChildProcess, HaltedError, InconclusiveError, RejectedError
 from padcli._runtimes.workers.serve import read_value, write_value
 from padcli.errors import UsageError
 from padcli.options import VerifyOptions
 
-CPU_PROVIDER = "CPUExecutionProvider"
+__all__ = [
+    "InstalledRuntime",
+    "Runtime",
+    "RuntimeConfig",
+    "StoredValue",
+    "installed_runtime",
+    "open_runtime",
+]
+
 _IMPORT_SECONDS = 60
-
-
-@dataclass(frozen=True)
-class RuntimeConfig:
-    """Which runtime to start, where, and how."""
-
-    name: str = "onnxruntime"
-    python: PathLike | None = None  # an interpreter or an environment; ours by default
-    seconds: float = 60  # for each load and run
-    provider: str | None = None  # ONNX Runtime's execution provider, or OpenVINO's device
-    provider_options: Mapping[str, str] = field(default_factory=dict)
-    custom_ops: Sequence[PathLike] = ()
 
 
 class _ResultsFile:
@@ -73,10 +75,11 @@ class Runtime:
         self.folder = folder  # temporary
         self._python = find_python(config.python)
         self._run_numbers = itertools.count()
+        self._about: dict[str, Any] = {}
         self._spawn()
 
     def _spawn(self) -> None:
-        self._about: dict[str, Any] | None = None
+        self._is_started = False
         try:
             self._child = ChildProcess(self._python, self.config.name, self.folder)
         except OSError as error:
@@ -86,7 +89,7 @@ class Runtime:
         """Import the runtime, once for each process. A missing one is a UsageError."""
         if self._child.has_ended:
             self._spawn()
-        if self._about is not None:
+        if self._is_started:
             return self._about
         config = self.config
         arguments = {
@@ -112,12 +115,16 @@ class Runtime:
                 f"--runtime-python: {self._python} {error.what} as it started; "
                 f"it must be Python 3.8 or later, with NumPy and {self.title}"
             ) from None
-        self._about = about
+        self._about, self._is_started = about, True
         return about
 
     @property
     def version(self) -> str:
         return str((self._about or self.start())["version"])
+
+    @property
+    def label(self) -> str:
+        return f"{self.title} {self.version}"
 
     @property
     def provider(self) -> str | None:
@@ -133,9 +140,10 @@ class Runtime:
     def load(self, path: PathLike, outputs: Sequence[str]) -> None:
         """As a user's program would. `outputs` are the names of all graph outputs, in order."""
         arguments: dict[str, Any] = {"path": os.path.abspath(path), "outputs": list(outputs)}
-        if self.may_fall_back:
-            arguments["profile"] = str(self.folder / "profile")
-        self._ask("load", **arguments)
+        self._ask("load", **arguments, **self._profiling())
+
+    def _profiling(self) -> dict[str, Any]:
+        return {"profile": str(self.folder / "profile")} if self.may_fall_back else {}
 
     def run(self, feeds: Mapping[str, Any]) -> dict[str, StoredValue]:
         """The outputs by name, in the types and shapes that the runtime gives them."""
@@ -165,16 +173,20 @@ class Runtime:
 class InstalledRuntime(Runtime):
     """The ONNX Runtime that padcli depends on, which also runs models that are in no file."""
 
-    def load_skeleton(self, model: bytes, weights_folder: str, optimise: bool = False) -> None:
-        path = self._written(model)
-        self._ask("load_skeleton", path=path, folder=weights_folder, optimise=optimise)
+    def load_skeleton(
+        self, model: bytes, weights_folder: str, optimise: bool = False, profile: bool = False
+    ) -> None:
+        """`profile` prepares for `placement`."""
+        path, extra = self._written(model), self._profiling() if profile else {}
+        self._ask("load_skeleton", path=path, folder=weights_folder, optimise=optimise, **extra)
 
     def load_reference(self, model: bytes, weights_folder: str) -> None:
         """In onnx.reference instead."""
         self._ask("load_reference", grace=20, path=self._written(model), folder=weights_folder)
 
-    def load_unoptimised(self, path: PathLike) -> None:
-        self._ask("load_unoptimised", path=os.path.abspath(path))
+    def load_file(self, path: PathLike, optimise: bool) -> None:
+        """As `load`, but without the packed copies of the weights that make runs quick."""
+        self._ask("load_file", path=os.path.abspath(path), optimise=optimise, **self._profiling())
 
     def _written(self, model: bytes) -> str:
         path = self.folder / "skeleton"
@@ -214,16 +226,8 @@ def open_runtime(config: RuntimeConfig) -> contextlib.AbstractContextManager[Run
     return _opened(Runtime, config)
 
 
-def time_limit(options: VerifyOptions, model_bytes: int) -> float:
-    return options.timeout or 60 + model_bytes // 20_000_000
-
-
 def installed_runtime(
     options: VerifyOptions, model_bytes: int
 ) -> contextlib.AbstractContextManager[InstalledRuntime]:
-    config = RuntimeConfig(
-        seconds=time_limit(options, model_bytes),
-        provider=options.provider,
-        custom_ops=options.custom_ops,
-    )
-    return _opened(InstalledRuntime, config)
+    require_other_runtime(options)
+    return _opened(InstalledRuntime, installed_config(options, model_bytes))

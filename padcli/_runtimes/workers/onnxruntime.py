@@ -44,16 +44,19 @@ class Worker:
                 return str(name)
         raise ValueError(f"--provider {provider} is not one of {', '.join(available)}")
 
-    def _session_options(self) -> Any:
+    def _session_options(self, profile: str | None = None) -> Any:
         options = self.ort.SessionOptions()
+        if profile:  # it says where each node ran
+            options.enable_profiling = True
+            options.profile_file_prefix = profile
         options.log_severity_level = 4
         for library in self.libraries:
             options.register_custom_ops_library(library)
         return options
 
-    def _lean_options(self, optimise: bool) -> Any:
+    def _lean_options(self, optimise: bool, profile: str | None) -> Any:
         """For padcli's own checks, which must not hold the weights twice."""
-        options = self._session_options()
+        options = self._session_options(profile)
         if not optimise:
             options.graph_optimization_level = self.ort.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.enable_cpu_mem_arena = options.enable_mem_pattern = False
@@ -63,18 +66,16 @@ class Worker:
 
     def load(self, path: str, outputs: list[str], profile: str | None = None) -> None:
         """With the default options, as a user's program does. That turns optimisations on."""
-        options = self._session_options()
-        if profile:  # it says where each node ran
-            options.enable_profiling = True
-            options.profile_file_prefix = profile
-        self._open(path, options)
+        self._open(path, self._session_options(profile))
 
-    def load_unoptimised(self, path: str) -> None:
-        self._open(path, self._lean_options(optimise=False))
+    def load_file(self, path: str, optimise: bool, profile: str | None = None) -> None:
+        self._open(path, self._lean_options(optimise, profile))
 
-    def load_skeleton(self, path: str, folder: str, optimise: bool) -> None:
+    def load_skeleton(
+        self, path: str, folder: str, optimise: bool, profile: str | None = None
+    ) -> None:
         """A model whose external data lies under `folder`, and not beside it."""
-        options = self._lean_options(optimise)
+        options = self._lean_options(optimise, profile)
         options.add_session_config_entry(
             "session.model_external_initializers_file_folder_path", folder
         )

@@ -30,8 +30,6 @@ class Worker:
         # By default a processor that has bfloat16 or float16 computes in it.
         exact = {"INFERENCE_PRECISION_HINT": "f32"} if self.device == "CPU" else {}
         self.properties = {**exact, **options}
-        for library in libraries:
-            self.core.add_extension(library)
         return {"version": openvino.get_version().split("-")[0], "provider": self.device}
 
     def load(self, path: str, outputs: list[str]) -> None:

@@ -50,6 +50,10 @@ class SessionCache:
         self._instrumented: InstrumentedModel | None = None
         self._has_run = self._has_failed = False
 
+    def forget(self) -> None:
+        """Call this when another model is loaded into the process directly."""
+        self._loaded = None
+
     def use_reference(self, info: ModelInfo) -> None:
         self.on_reference.add(info)
         self._loaded = None
