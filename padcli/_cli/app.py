@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
+import contextlib
 import gc
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from padcli._cli import inspecting, prepare, rewrite, verify
 from padcli._cli.failures import failure_report
-from padcli._cli.flags import typer_command
-from padcli._cli.output import print_json, say
+from padcli._cli.flags import CommandWithTopics, typer_command
+from padcli._cli.outcome import fail
+from padcli._cli.output import check_stdout, say
 from padcli._cli.render import show_failure
 from padcli._cli.startup import defer_onnx_package, prepare_process
 from padcli._version import VERSION
+from padcli.errors import UsageError
+from padcli.reports import ModelReport
 
+# Click's UsageError. Newer releases of Typer hold a copy of Click, and do not export it.
+_PARSE_ERROR: Any = typer.BadParameter.__base__
 _COMMANDS = {
     "fold": rewrite.fold,
     "upgrade": rewrite.upgrade,
@@ -37,7 +43,7 @@ def _make_app(wanted: str | None) -> typer.Typer:
     )
     for name, command in _COMMANDS.items():
         if wanted == name or wanted not in _COMMANDS:
-            app.command(name)(typer_command(name, command))
+            app.command(name, cls=CommandWithTopics)(typer_command(name, command))
     if wanted not in _COMMANDS:
         from padcli._cli import evaluate
 
@@ -79,15 +85,31 @@ def _before_any_command(
 def run() -> None:
     prepare_process()
     arguments = sys.argv[1:]
+    command = next(iter(arguments), "")
     try:
-        _make_app(next(iter(arguments), None))(prog_name="padcli")
+        sys.exit(_run_command(command))
     except KeyboardInterrupt:
         sys.exit(130)
     except Exception as error:  # noqa: BLE001 (the last resort: one line, never a traceback)
-        report = failure_report("", error, verbose=bool({"-v", "--verbose"} & set(arguments)))
-        show_failure(report, verbose=False)
-        if "--json" in arguments:
-            print_json(arguments[0], {"error": report.error}, report.exit_code)
-        sys.exit(report.exit_code)
+        report = _shown(error, verbose=bool({"-v", "--verbose"} & set(arguments)))
+        known = command if command in (*_COMMANDS, "eval") else ""
+        sys.exit(fail(known, arguments, report) if arguments else report.exit_code)
     finally:
         gc.freeze()  # or the interpreter's exit walks every object once more
+
+
+def _run_command(command: str) -> int:
+    exit_code = _make_app(command)(prog_name="padcli", standalone_mode=False)
+    if command in ("eval", "inspect"):  # what they print is all that they make
+        check_stdout()
+    return exit_code or 0
+
+
+def _shown(error: Exception, verbose: bool) -> ModelReport:
+    if isinstance(error, _PARSE_ERROR):
+        with contextlib.suppress(OSError):
+            error.show()
+        return failure_report("", UsageError(error.format_message()), verbose)
+    report = failure_report("", error, verbose)
+    show_failure(report, verbose=False)
+    return report

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from inspect import Parameter, Signature
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
+from padcli._cli.paths import with_native_separators
 from padcli._options import Topic, Values, build, option, options_of, parsers
 from padcli._pipeline.job import Command, Job, Pins
 from padcli.options import Gates, VerifyOptions
@@ -22,6 +24,7 @@ class Flags:
 
     command: Command
     given: dict[str, Any]  # every flag that is present, by key, as Typer hands it over
+    warnings: list[str] = field(default_factory=list)  # of the run as a whole, for its reports
     # fmt: off
     model: Path | None = option("[MODEL]", parsers.PATH, None, Topic.MODELS,
         "Default: model.onnx, or the only .onnx file here.")
@@ -47,6 +50,7 @@ class Flags:
         "Print every row and node, and tracebacks.")
     # fmt: on
 
+    @functools.cached_property
     def parsed(self) -> Values:
         return {k: OPTIONS[k].parser.parse(value, f"--{k}") for k, value in self.given.items()}
 
@@ -66,6 +70,9 @@ class Batch:
         "Models to prepare at a time. Default: 1.")
     check: bool = option("--check", parsers.SWITCH, False, Topic.BATCH,
         "Write no model; exit 1 if one is not already prepared.", is_setting=False)
+    require_tracked_data: bool = option("--require-tracked-data/--no-require-tracked-data",
+        parsers.SWITCH, False, Topic.GATES, "Gate: Git tracks each data file. For commit hooks.",
+        is_setting=False)
     # fmt: on
 
 
@@ -73,11 +80,52 @@ GROUPS = (Flags, Batch, Pins, Gates, VerifyOptions, Job)  # within a topic, --he
 OPTIONS = options_of(*GROUPS)
 
 
+_HEADINGS = {
+    Topic.MODELS: "Models",
+    Topic.CONVERSION: "Opset and target",
+    Topic.OUTPUT: "Output",
+    Topic.BATCH: "Output",
+    Topic.PINS: "Fixing inputs",
+    Topic.WRITING: "Writing",
+    Topic.VERIFYING: "Verification",
+}
+
+
+class CommandWithTopics(TyperCommand):
+    """A command whose --help has a section for each topic."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {}
+        for parameter in self.get_params(ctx):
+            declared = OPTIONS.get(str(parameter.name).replace("_", "-"))
+            topic = declared.topic if declared else Topic.GENERAL  # --help itself
+            row = parameter.get_help_record(ctx)
+            if declared and not declared.flags:
+                topic, row = Topic.MODELS, (str(declared.metavar).strip("[]"), declared.help_text)
+            if row:
+                sections.setdefault(_HEADINGS.get(topic, topic.name.capitalize()), []).append(row)
+        for heading in sorted(sections, key=lambda heading: heading != _HEADINGS[Topic.MODELS]):
+            with formatter.section(heading):
+                formatter.write_dl(sections[heading])
+
+
+def _with_native_paths(key: str, value: Any) -> Any:
+    parser = OPTIONS[key].parser
+    if key == "output":
+        return with_native_separators(value)
+    if parser is parsers.PATH:
+        return Path(with_native_separators(str(value)))
+    if parser is parsers.PATHS or parser is parsers.NAMED_PATHS:
+        return [with_native_separators(item) for item in value]
+    return value
+
+
 def typer_command(name: str, function: Callable[[Flags], int]) -> Callable[..., None]:
     """Make a Typer command of a function from the flags to an exit code."""
 
     def command(**arguments: Any) -> None:
         given = {k.replace("_", "-"): v for k, v in arguments.items() if v not in (None, [])}
+        given = {key: _with_native_paths(key, value) for key, value in given.items()}
         raise typer.Exit(function(build(Flags, given, command=name, given=given)))
 
     keys = sorted(OPTIONS, key=lambda key: OPTIONS[key].topic.rank)

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection
+from functools import partial
 from pathlib import Path
 
-from padcli._cli.ci_reports import annotate, check_report_paths, write_reports
 from padcli._cli.failures import failure_report
 from padcli._cli.flags import OPTIONS, Flags
 from padcli._cli.output import say, wrapped
+from padcli._cli.paths import files_under
+from padcli._cli.render import show_warnings
 from padcli._cli.settings import Settings, load_settings, merged
 from padcli._options import build
 from padcli._pipeline.job import Job, Pins
@@ -18,14 +20,30 @@ from padcli.errors import UsageError
 from padcli.options import Gates, VerifyOptions
 from padcli.reports import ModelReport
 
-_WORST_FIRST = (4, 2, 1, 3)
-
 
 def settings_for(flags: Flags) -> Settings:
-    settings = Settings() if flags.no_config else load_settings(flags.config)
+    settings = Settings() if flags.no_config else load_settings(flags.config, partial(warn, flags))
     if settings.path and not flags.config:
         remark(flags, f"Using the settings in {settings.path}")
     return settings
+
+
+def check_overrides(
+    flags: Flags, settings: Settings, models: Collection[Path], are_all: bool = False
+) -> None:
+    """Warn of an override that is for no model. Unless these `are_all`, the project has others."""
+    unused = settings.unused_patterns(models)
+    if unused and not are_all:
+        assert settings.path is not None
+        unused = settings.unused_patterns(files_under(settings.path.parent), unused)
+    for pattern in unused:
+        warn(flags, f'{settings.path}: overrides."{pattern}" matches no model')
+
+
+def warn(flags: Flags, text: str) -> None:
+    """Of something that concerns the run as a whole."""
+    flags.warnings.append(text)
+    show_warnings([text], verbose=True)
 
 
 def remark(flags: Flags, text: str) -> None:
@@ -35,7 +53,7 @@ def remark(flags: Flags, text: str) -> None:
 
 def job_for(flags: Flags, settings: Settings, model: Path) -> Job:
     """Flags win. A setting applies to the commands that have its flag."""
-    from_file, from_flags = settings.for_model(model), flags.parsed()
+    from_file, from_flags = settings.for_model(model), flags.parsed
     keys = [key for key in from_file if flags.command in OPTIONS[key].commands]
     values = merged({key: from_file[key] for key in keys}, from_flags)
     options = build(VerifyOptions, values)
@@ -73,13 +91,3 @@ def attempt(
         return run_job(model, output_path, job, progress)
     except Exception as error:  # noqa: BLE001 (one model's failure must not stop the others)
         return failure_report(str(model), error, verbose)
-
-
-def finish(reports: Sequence[ModelReport], flags: Flags) -> int:
-    """Write the report files and annotations, and give the exit code."""
-    used = [Path(file.path) for r in reports for file in (*r.input_files, *r.output_files)]
-    check_report_paths(flags, used)  # data files are known only now
-    write_reports(flags, reports)
-    annotate(reports, sys.stderr if flags.json else sys.stdout)
-    codes = {report.exit_code for report in reports}
-    return next((code for code in _WORST_FIRST if code in codes), 0)

@@ -16,10 +16,12 @@ from typing import Any, TextIO
 
 from padcli._progress import Progress, no_progress
 from padcli._version import VERSION
+from padcli.errors import FileError
 
 SCHEMA_VERSION = 1
 MAX_WIDTH = 100
 _RUNTIME_BUILDS = ("", "-gpu", "-directml", "-openvino", "-qnn", "-rocm", "-migraphx")
+_stdout_errors: list[OSError] = []
 
 
 def plain(text: str) -> str:
@@ -30,15 +32,26 @@ def plain(text: str) -> str:
 
 
 def _is_fancy(stream: TextIO) -> bool:
-    return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    is_terminal = stream is not None and stream.isatty()  # None if the descriptor was closed
+    return is_terminal and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
 
 
 def write(line: str, stream: TextIO) -> None:
     """Print a line as it is. A closed pipe or a full log must not change the verdict."""
     try:
         print(line, file=stream, flush=True)
-    except OSError:
+    except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        if stream is sys.stdout and not isinstance(error, BrokenPipeError):
+            _stdout_errors.append(error)
+
+
+def check_stdout() -> None:
+    """For output that is the result itself. A reader that closed the pipe wanted no more."""
+    if sys.stdout is None:
+        raise FileError("cannot write to standard output: it is closed")
+    if _stdout_errors:
+        raise FileError(f"cannot write to standard output: {_stdout_errors.pop().strerror}")
 
 
 def say(text: str = "", style: str | None = None, stream: TextIO | None = None) -> None:
@@ -92,6 +105,7 @@ def print_json(command: str, fields: Mapping[str, Any], exit_code: int = 0) -> N
     head = {"schema_version": SCHEMA_VERSION, "command": command, "exit_code": exit_code}
     document = json.dumps(_jsonable({**head, **fields, "versions": versions()}), indent=2)
     write(document.replace("##", "#\\u0023"), sys.stdout)
+    check_stdout()
 
 
 def _jsonable(value: Any) -> Any:

@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from padcli._cli.ci_reports import check_report_paths
 from padcli._cli.flags import Batch, Flags
-from padcli._cli.jobs import default_model, finish, job_for, settings_for
-from padcli._cli.output import print_json, say
+from padcli._cli.jobs import check_overrides, default_model, job_for, settings_for, warn
+from padcli._cli.outcome import begin, finish
+from padcli._cli.output import say
 from padcli._cli.paths import assign_output_paths, find_models, named_output
-from padcli._cli.render import show_model, show_summary, show_warnings
+from padcli._cli.render import show_model, show_summary
 from padcli._cli.settings import merged
 from padcli._options import build
 from padcli._pipeline.job import Job
 from padcli.errors import FileError, UsageError
+from padcli.reports import ModelReport
 
 
 def prepare(flags: Flags) -> int:
@@ -32,43 +34,42 @@ def prepare(flags: Flags) -> int:
     from padcli._cli.batch import run_all
 
     settings = settings_for(flags)
-    from_flags = build(Batch, flags.parsed())
-    batch = build(Batch, merged(settings.values, flags.parsed()))
+    from_flags = build(Batch, flags.parsed)
+    batch = build(Batch, merged(settings.values, flags.parsed))
     models = batch.models or [str(default_model(flags))]
     if sum(map(bool, (flags.output, from_flags.out_dir, from_flags.in_place))) > 1:
         raise UsageError("give only one of --output, --out-dir and --in-place")
-    output_paths = _output_paths(models, batch, flags.output)
-    if not from_flags.models:  # all of the project's models, so a pattern without one is a mistake
-        unused = settings.unused_patterns(output_paths)
-        show_warnings([f'{settings.path}: overrides."{p}" matches no model' for p in unused], True)
-    check_report_paths(flags, [*output_paths, *output_paths.values()])
+    output_paths = _output_paths(models, batch, flags)
+    check_overrides(
+        flags, settings, output_paths, are_all=bool(batch.models and not from_flags.models)
+    )
+    begin(flags, [*output_paths, *output_paths.values()])
     is_several = len(output_paths) > 1
     tasks = []
     for index, (model, output_path) in enumerate(output_paths.items()):
-        job = replace(job_for(flags, settings, model), check=batch.check)
-        if is_several:
-            job = _among_others(job, index, model, output_paths)
-        tasks.append((model, output_path, job))
+        job = replace(job_for(flags, settings, model), check=batch.check, keeps_replaced_data=True)
+        tasks.append((model, output_path, _among_others(job, index, model) if is_several else job))
     reports = []
     folders = [path.parent for path in output_paths.values()]
-    with _folders([] if batch.check or flags.output else folders):
+    with (
+        _folders([] if batch.check or flags.output else folders),
+        _clean_up({} if batch.check else output_paths),
+    ):
         for report in run_all(tasks, batch.jobs, flags):
-            reports.append(report)
             if show_model(report, flags, brief=is_several) and is_several:
                 say()
+            reports.append(_if_tracked(report, flags) if batch.require_tracked_data else report)
     if (is_several or batch.check) and not (flags.json or flags.quiet):
         show_summary(reports)
-    exit_code = finish(reports, flags)
-    if flags.json:
-        print_json("prepare", {"error": None, "models": reports}, exit_code)
-    return exit_code
+    return finish(flags, reports, {"error": None, "models": reports})
 
 
-def _output_paths(arguments: Sequence[str], batch: Batch, named: str | None) -> dict[Path, Path]:
+def _output_paths(arguments: Sequence[str], batch: Batch, flags: Flags) -> dict[Path, Path]:
     in_place = batch.check or batch.in_place
     out_dir = None if in_place else batch.out_dir
-    models = find_models(arguments, batch.out_dir, writes_beside=not (in_place or out_dir or named))
-    output = named_output(named)
+    writes_beside = not (in_place or out_dir or flags.output)
+    models = find_models(arguments, batch.out_dir, writes_beside, partial(warn, flags))
+    output = named_output(flags.output)
     if output is None:
         return assign_output_paths(models, out_dir, in_place)
     if len(models) > 1:
@@ -76,12 +77,33 @@ def _output_paths(arguments: Sequence[str], batch: Batch, named: str | None) -> 
     return dict.fromkeys(models, output)
 
 
-def _among_others(job: Job, index: int, model: Path, models: Iterable[Path]) -> Job:
-    """One job of several saves its inputs in a folder of its own, and keeps the others' files."""
+def _among_others(job: Job, index: int, model: Path) -> Job:
+    """One job of several saves its inputs in a folder of its own."""
     options = job.verify_options
     if options.save_inputs:
         options = replace(options, save_inputs=Path(options.save_inputs, f"{index}_{model.stem}"))
-    return replace(job, verify_options=options, keeps_replaced_data=True)
+    return replace(job, verify_options=options)
+
+
+def _if_tracked(report: ModelReport, flags: Flags) -> ModelReport:
+    from padcli._cli.tracking import with_tracking_gate
+
+    gated = with_tracking_gate(report)
+    if gated is not report:
+        show_model(replace(gated, warnings=()), replace(flags, quiet=True))
+    return gated
+
+
+@contextlib.contextmanager
+def _clean_up(output_paths: dict[Path, Path]) -> Iterator[None]:
+    """Remove the data of replaced outputs at the end, so that each folder is read only once."""
+    from padcli._io.data_files import remove_unused, replaceable_data
+
+    replaceable = replaceable_data(output_paths.values(), output_paths)
+    try:
+        yield
+    finally:
+        remove_unused(replaceable)
 
 
 @contextlib.contextmanager

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from padcli._cli.ci_reports import check_report_paths
 from padcli._cli.flags import Flags
-from padcli._cli.jobs import attempt, default_model, finish, job_for, settings_for
-from padcli._cli.output import print_json, progress_bar
+from padcli._cli.jobs import attempt, check_overrides, default_model, job_for, settings_for
+from padcli._cli.outcome import begin, finish
+from padcli._cli.output import progress_bar
 from padcli._cli.paths import beside, named_output
 from padcli._cli.render import show_model
 from padcli._pipeline.job import Job
@@ -48,16 +48,15 @@ def downgrade(flags: Flags) -> int:
 
 def _rewrite(flags: Flags) -> int:
     model = flags.model or default_model(flags)
-    job = job_for(flags, settings_for(flags), model)
+    settings = settings_for(flags)
+    check_overrides(flags, settings, [model])
+    job = job_for(flags, settings, model)
     output_path = named_output(flags.output) or beside(model, _file_name_tag(job))
-    check_report_paths(flags, [model, output_path])
+    begin(flags, [model, output_path])
     with progress_bar(not flags.quiet) as progress:
         report = attempt(model, output_path, job, flags.verbose, progress)
     show_model(report, flags)
-    exit_code = finish([report], flags)
-    if flags.json:
-        print_json(job.command, {"error": report.error, "models": [report]}, exit_code)
-    return exit_code
+    return finish(flags, [report], {"error": report.error, "models": [report]})
 
 
 def _file_name_tag(job: Job) -> str:

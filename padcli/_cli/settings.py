@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import os
 import unicodedata
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
 from padcli._cli.flags import OPTIONS, Batch, Flags
+from padcli._cli.settings_file import as_table, nearest_settings, table_in
 from padcli._options import Values, options_of, parsers
-from padcli.errors import FileError, UsageError
+from padcli.errors import UsageError
 
 KEYS = [key for key in OPTIONS if OPTIONS[key].is_setting and key not in options_of(Flags)]
 WHOLE_RUN_KEYS = [key for key in options_of(Batch) if key in KEYS]
@@ -30,8 +31,14 @@ class Settings:
         matching = (values for key, values in self.overrides.items() if self._matches(key, model))
         return merged(self.values, *matching)
 
-    def unused_patterns(self, models: Collection[Path]) -> list[str]:
-        return [key for key in self.overrides if not any(self._matches(key, m) for m in models)]
+    def unused_patterns(self, models: Iterable[Path], among: list[str] | None = None) -> list[str]:
+        """`models` is read no further than needed."""
+        unused = list(self.overrides if among is None else among)
+        for model in models:
+            unused = [pattern for pattern in unused if not self._matches(pattern, model)]
+            if not unused:
+                break
+        return unused
 
     def _matches(self, pattern: str, model: Path) -> bool:
         """A pattern with a slash is for the path from the settings file; else for the name."""
@@ -65,60 +72,24 @@ def _comparable(path: str) -> str:
     return unicodedata.normalize("NFC", path).replace("\\", "/")
 
 
-def load_settings(explicit: Path | None) -> Settings:
+def load_settings(
+    explicit: Path | None, warn: Callable[[str], None] = lambda text: None
+) -> Settings:
     if explicit:
-        table = _table_in(explicit)
+        table = table_in(explicit)
         if table is None:
             raise UsageError(f"{explicit} has no [tool.padcli] table")
         return _parsed(explicit, table)
-    for folder in (Path.cwd(), *Path.cwd().parents):
-        for name in ("padcli.toml", "pyproject.toml"):
-            path = Path(os.path.relpath(folder / name))
-            if os.path.isfile(path) and (table := _table_in(path)) is not None:
-                return _parsed(path, table)
-        if os.path.exists(folder / ".git"):
-            break
-    return Settings()
-
-
-def _table_in(path: Path) -> dict[str, Any] | None:
-    try:
-        content = path.read_bytes()
-    except OSError as error:
-        raise FileError(f"cannot read {path}: {error.strerror}") from None
-    is_shared = path.name == "pyproject.toml"
-    if is_shared and b"padcli" not in content.replace(b"\0", b""):  # its faults are not ours
-        return None
-    from padcli import _toml
-
-    try:
-        if b"\0" in content:
-            raise UnicodeError
-        document = _toml.loads(content.decode("utf-8-sig"))
-    except UnicodeError:
-        raise UsageError(f"{path} is not UTF-8 text; save it with the encoding UTF-8") from None
-    except _toml.TOMLDecodeError as error:
-        raise UsageError(f"{path} is not valid TOML: {error}") from None
-    tool = document.get("tool")
-    if isinstance(tool, dict) and "padcli" in tool:
-        if not is_shared and len(document) > 1:
-            raise UsageError(f"{path} has settings both in and outside [tool.padcli]")
-        return _table(tool["padcli"], f"{path}: tool.padcli")
-    return None if is_shared else document
-
-
-def _table(value: Any, where: str) -> dict[str, Any]:
-    if not isinstance(value, dict):
-        raise UsageError(f"{where} must be a table")
-    return dict(value)
+    found = nearest_settings(warn)
+    return _parsed(*found) if found else Settings()
 
 
 def _parsed(path: Path, table: dict[str, Any]) -> Settings:
     per_model = [key for key in KEYS if key not in WHOLE_RUN_KEYS]
     overrides = {}
-    for pattern, entry in _table(table.pop("overrides", {}), f"{path}: overrides").items():
+    for pattern, entry in as_table(table.pop("overrides", {}), f"{path}: overrides").items():
         where = f'{path}: overrides."{pattern}"'
-        overrides[pattern] = _values(_table(entry, where), per_model, where, path.parent)
+        overrides[pattern] = _values(as_table(entry, where), per_model, where, path.parent)
     return Settings(path, _values(table, [*KEYS, "overrides"], str(path), path.parent), overrides)
 
 

@@ -12,6 +12,8 @@ import sys
 from types import FrameType
 from typing import Any
 
+_PR_SET_PDEATHSIG = 1
+
 
 def prepare_process() -> None:
     # The index is hundreds of thousands of live objects that the collector would scan in vain.
@@ -31,6 +33,31 @@ def _unwind(number: int, frame: FrameType | None) -> None:
     """Leave through the `finally` blocks, which remove temporary files and end children."""
     signal.signal(number, signal.SIG_IGN)
     raise SystemExit(128 + number)
+
+
+def end_with_parent(parent: int) -> None:
+    """Have a worker get SIGTERM when the process that started it dies, even of SIGKILL."""
+    if sys.platform == "linux":
+        import ctypes
+
+        # The kernel sends it before anyone can see that the parent is dead.
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGTERM))
+        if os.getppid() != parent:  # it died before we asked
+            raise SystemExit(1)
+    else:
+        import threading
+
+        threading.Thread(target=_watch_parent, daemon=True).start()
+
+
+def _watch_parent() -> None:
+    import _thread
+    import multiprocessing
+
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    parent.join()
+    _thread.interrupt_main(signal.SIGTERM)
 
 
 def defer_onnx_package() -> None:

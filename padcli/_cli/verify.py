@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from padcli._cli.ci_reports import check_report_paths
 from padcli._cli.failures import failure_report
 from padcli._cli.flags import Flags
-from padcli._cli.jobs import finish, job_for, settings_for
-from padcli._cli.output import print_json, progress_bar
+from padcli._cli.jobs import check_overrides, job_for, settings_for
+from padcli._cli.outcome import begin, finish
+from padcli._cli.output import progress_bar
 from padcli._cli.render import show_model
 from padcli.reports import ModelReport
 
@@ -23,8 +23,10 @@ def verify(flags: Flags) -> int:
     from padcli._pipeline.verifying import judged, verify_pair
 
     a, b = flags.a, flags.b
-    job = job_for(flags, settings_for(flags), a)
-    check_report_paths(flags, [a, b])
+    settings = settings_for(flags)
+    check_overrides(flags, settings, [a])
+    job = job_for(flags, settings, a)
+    begin(flags, [a, b])
     try:
         with progress_bar(not flags.quiet) as progress:
             verification, files = verify_pair(
@@ -35,8 +37,5 @@ def verify(flags: Flags) -> int:
     except Exception as error:  # noqa: BLE001 (the report files must tell of it too)
         report = failure_report(str(b), error, flags.verbose)
     show_model(report, flags)
-    exit_code = finish([report], flags)
-    if flags.json:
-        fields = ("error", "verification", "warnings", "input_files")
-        print_json("verify", {name: getattr(report, name) for name in fields}, exit_code)
-    return exit_code
+    fields = ("error", "verification", "warnings", "input_files")
+    return finish(flags, [report], {name: getattr(report, name) for name in fields})

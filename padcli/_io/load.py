@@ -103,6 +103,8 @@ def _check_is_file(path: Path) -> None:
     except OSError as error:
         raise FileError(f"cannot read {path}: {error.strerror}") from None
     if stat.S_ISDIR(mode):
+        if not os.access(path, os.R_OK | os.X_OK):
+            raise FileError(f"cannot read the folder {path}: Permission denied")
         inside = sorted(path.glob("*.onnx"))
         if not inside:
             raise FileError(f"{path} is a folder that holds no .onnx file; name a model file")
