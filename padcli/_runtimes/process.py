@@ -114,10 +114,3 @@ class ChildProcess:
         self._process.kill()
         with contextlib.suppress(OSError), self._process:
             pass  # closes the pipes and waits
-
-
-# TEMPORARY until _verify/__init__.py calls padcli._runtimes.runtime.installed_runtime
-def started_worker(options: Any, model_bytes: int) -> Any:
-    from padcli._runtimes.runtime import installed_runtime
-
-    return installed_runtime(options, model_bytes)
