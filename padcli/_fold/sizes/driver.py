@@ -1,0 +1,116 @@
+"""Choose what to assume of the inputs, warn of it, and carry out the plan."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import NamedTuple
+
+from padcli._analysis.symbolic import Assumptions, infer_sizes
+from padcli._analysis.symbolic.inputs import shared_names
+from padcli._fold.sizes.plan import Plan, Step, needed_for_contents
+from padcli._fold.sizes.planner import Planner
+from padcli._fold.state import Fold
+from padcli._io.tensors import from_array
+from padcli._ir.core import Node, Value
+from padcli._spec.caveats import Caveat
+from padcli._spec.traits import READS_ONLY_SHAPE
+
+# By field of Assumptions, in the order in which a plan tries to do without them.
+_CAVEATS = {
+    "not_empty": (Caveat.EMPTY, "its sizes are worked out for inputs that are not empty"),
+    "windows_fit": (Caveat.SHORT_AXIS, "its sizes are worked out for pools whose window fits"),
+    "equal_names": (Caveat.SHARED_NAME, "the axes of each name are taken to be equal: {names}"),
+}
+
+
+class _Candidate(NamedTuple):
+    """A plan, and the number of nodes that it leaves."""
+
+    plan: Plan
+    node_count: int
+    consulted: set[str]
+
+
+def simplify_sizes(fold: Fold) -> bool:
+    """For a graph with fresh facts and no dead code. Returns whether anything changed.
+
+    A change always lowers the number of nodes, so repeating it comes to an end.
+    """
+    root = fold.root
+    if not any(node.op in READS_ONLY_SHAPE for node in root.all_nodes()):
+        return False
+    needed, count_before = needed_for_contents(root), Plan().node_count(root)
+
+    def plan_with(assumptions: Assumptions) -> _Candidate:
+        sizes = infer_sizes(root, assumptions)
+        plan = Planner(fold, sizes, needed).plan()
+        return _Candidate(plan, plan.node_count(root), sizes.consulted)
+
+    allowed = [] if fold.model.caveats.is_strict else list(_CAVEATS)
+    assumptions = Assumptions(**dict.fromkeys(allowed, True))
+    best = plan_with(assumptions)
+    if best.node_count >= count_before:
+        return False
+    # An assumption stays only if it saves a node.
+    plan_without: dict[str, Plan] = {}
+    for name in allowed:
+        fewer = dataclasses.replace(assumptions, **{name: False})
+        other = plan_with(fewer) if name in best.consulted else best
+        if other.node_count <= best.node_count:
+            best, assumptions = other, fewer
+        else:
+            plan_without[name] = other.plan
+    survivors = best.plan.survivors(root)
+    for name, other_plan in plan_without.items():
+        edited = [node for node in best.plan.edited_nodes() if node in survivors]
+        relying = [node for node in edited if best.plan.edit_of(node) != other_plan.edit_of(node)]
+        _warn(fold, name, relying or edited)
+    _carry_out(fold, best.plan, survivors)
+    fold.rewrites["Size computation dropped"] += count_before - best.node_count
+    return True
+
+
+def _warn(fold: Fold, assumption: str, nodes: list[Node]) -> None:
+    caveat, detail = _CAVEATS[assumption]
+    detail = detail.format(names=", ".join(shared_names(fold.model.main)))
+    for node in nodes:
+        fold.rewriter.try_caveat(node, caveat, detail)
+
+
+def _carry_out(fold: Fold, plan: Plan, survivors: set[Node | Step]) -> None:
+    rewriter = fold.rewriter
+    made: dict[Step | Value, Value] = {}
+
+    def value_of(operand: Step | Value) -> Value:
+        return operand if isinstance(operand, Value) else made[operand]
+
+    for step, user in plan.steps.items():
+        if step in survivors:
+            made[step] = _add(fold, step, [value_of(operand) for operand in step.inputs], user)
+    for node, changes in plan.inputs.items():
+        if node in survivors:
+            new = {index: value_of(operand) for index, operand in changes.items()}
+            rewriter.at(node).set_inputs(*(new.get(i, old) for i, old in enumerate(node.inputs)))
+            if node in plan.copy_zeros:
+                rewriter.set(allowzero=None)
+    for node, array in plan.constants.items():
+        fold.store(node, [from_array(array)])
+    for node in plan.no_ops:
+        rewriter.flush_uses(node)
+        fold.bypass(node, node.operand(0))
+    fold.remove_dead_code()
+
+
+def _add(fold: Fold, step: Step, inputs: list[Value], user: Node) -> Value:
+    stem = next((value.name for value in user.outputs if value), user.op)
+    if step.array is not None:
+        return fold.new_constant(user, stem, "sizes", step.array)
+    if step.op == "Shape":
+        # Right after the tensor is made, so that a runtime need not hold it any longer.
+        (tensor,) = inputs
+        stem, following = tensor.name, tensor.producer.next if tensor.producer else None
+        user = following or tensor.graph.first or user
+    rewriter = fold.rewriter.at(user)
+    rewriter.opset = user.graph.opsets[""]
+    output = rewriter.new_value(step.op.lower(), stem)
+    return rewriter.add(step.op, *inputs, into=output, **step.attributes)
