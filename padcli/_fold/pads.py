@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-from onnx import TensorProto
 
 from padcli import ops
 from padcli._analysis.constants import is_well_formed, small_constant
@@ -13,7 +12,7 @@ from padcli._fold.state import Fold
 from padcli._io.utf8 import encoded
 from padcli._ir.constants import stored_tensor
 from padcli._ir.core import Model, Node, Value
-from padcli._spec.dtypes import Array
+from padcli._spec.dtypes import Array, dtype_name
 from padcli.errors import InvalidOperationError
 
 ZERO = b""
@@ -72,7 +71,7 @@ def _fill(node: Node) -> bytes | None:
     if node.opset < 11:
         array = np.array(node.get("value", 0), np.float32)
     elif node.input(2) is None:
-        has_no_zero = node.operand(0).dtype == TensorProto.FLOAT8E8M0
+        has_no_zero = dtype_name(node.operand(0).dtype) == "float8e8m0"
         return None if has_no_zero else ZERO
     elif (array := small_constant(node.input(2))) is None:
         return None

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from onnx import ModelProto, ValueInfoProto
 
+from padcli._io.limits import MAX_RANK
 from padcli._io.utf8 import text
 from padcli._ir.fact import describe_type, type_from_proto
 from padcli.errors import UsageError
@@ -44,6 +45,8 @@ def apply_pins(proto: ModelProto, dims: Mapping[str, int], shapes: Shapes) -> di
     for info in interface_inputs(proto):
         name, declared = text(info.name), type_from_proto(info.type)
         wanted = shapes.get(name)
+        if wanted is not None and len(wanted) > MAX_RANK:
+            raise UsageError(f"--input-shape {name}: the limit is {MAX_RANK} dimensions")
         if wanted is not None and not _fits(wanted, info):
             given = ",".join("?" if size is None else str(size) for size in wanted)
             raise UsageError(f"--input-shape {name}:{given} does not fit; {describe_inputs(proto)}")

@@ -37,7 +37,7 @@ def test_unknown_types():
 @pytest.mark.parametrize("count", [0, 1, 2, 3, 4, 5, 67])
 def test_elements_fill_one_little_endian_number_from_its_low_bits(row, count):
     random, width = np.random.default_rng(count), numpy_dtype(row.code).itemsize
-    codes = [int.from_bytes(random.bytes(width)) % (1 << row.bits) for _ in range(count)]
+    codes = [int.from_bytes(random.bytes(width), "big") % (1 << row.bits) for _ in range(count)]
     in_memory = b"".join(code.to_bytes(width, "little") for code in codes)
     number = sum(code << (index * row.bits) for index, code in enumerate(codes))
     raw = number.to_bytes(stored_size(row.code, count), "little")
