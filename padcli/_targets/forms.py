@@ -3,17 +3,38 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 from padcli._ir.constants import read_constant
-from padcli._ir.core import Node
+from padcli._ir.core import Node, Value
 
 _MAX_ELEMENTS = 1 << 20
+_BROADCASTING = (
+    "Add And Div Equal Greater GreaterOrEqual Less LessOrEqual Max Mean Min Mod Mul Or Pow Sub Sum "
+    "Where Xor"
+)
+_WINDOWED = "AveragePool Conv ConvTranspose MaxPool"
+
+
+class Form(NamedTuple):
+    """A test of a node, and the operators for which it has a meaning."""
+
+    ops: str
+    test: Callable[[Node], bool]
+
+
+def has_form(node: Node, name: str) -> bool:
+    return node.op in FORMS[name].ops.split() and FORMS[name].test(node)
 
 
 def _integers(node: Node, attribute: str, index: int) -> list[int]:
     """An operand that old versions hold in an attribute. Empty if it is absent or computed."""
     array = read_constant(node.input(index), _MAX_ELEMENTS)
     return list(node.get(attribute, [])) if array is None else array.ravel().tolist()
+
+
+def _has_negative(attribute: str, index: int) -> Callable[[Node], bool]:
+    return lambda node: min(_integers(node, attribute, index), default=0) < 0
 
 
 def _pads_outer_axes(node: Node) -> bool:
@@ -25,7 +46,54 @@ def _pads_outer_axes(node: Node) -> bool:
     return any(axis % rank < rank - 2 for axis in padded if rank)
 
 
-FORMS: dict[str, Callable[[Node], bool]] = {
-    "negative pads": lambda node: min(_integers(node, "pads", 1), default=0) < 0,
-    "pads on outer axes": _pads_outer_axes,
+def _has_asymmetric_pads(node: Node) -> bool:
+    pads = list(node.get("pads", []))
+    return pads[: len(pads) // 2] != pads[len(pads) // 2 :]
+
+
+def _has_zero_point(node: Node) -> bool:
+    given = node.input(2)
+    array = read_constant(given, _MAX_ELEMENTS)
+    return given is not None and (array is None or bool(array.any()))
+
+
+def _operands(node: Node) -> list[Value]:
+    return [value for value in node.inputs if value and value.rank is not None]
+
+
+def _has_unequal_ranks(node: Node) -> bool:
+    """Scalars aside."""
+    return len({value.rank for value in _operands(node)} - {0}) > 1
+
+
+def _broadcasts(node: Node) -> bool:
+    """Scalars aside."""
+    return len({value.shape for value in _operands(node)} - {()}) > 1
+
+
+def _broadcasts_first(node: Node) -> bool:
+    first, result = node.operand(0).shape, node.output.shape
+    return None not in (first, result) and first != result
+
+
+def _second_has_rank(*ranks: int) -> Callable[[Node], bool]:
+    return lambda node: node.operand(1).rank in ranks
+
+
+FORMS = {
+    "negative pads": Form("Pad", _has_negative("pads", 1)),
+    "pads on outer axes": Form("Pad", _pads_outer_axes),
+    "asymmetric pads": Form(_WINDOWED, _has_asymmetric_pads),
+    "negative indices": Form("Gather GatherElements GatherND", _has_negative("indices", 1)),
+    "a scalar index": Form("Gather", _second_has_rank(0)),
+    "a matrix of indices": Form("Gather", _second_has_rank(2, 3, 4, 5)),
+    "negative steps": Form("Slice", _has_negative("steps", 4)),
+    "strides": Form("Slice", lambda node: max(_integers(node, "steps", 4), default=1) > 1),
+    "a zero point other than 0": Form("DequantizeLinear QuantizeLinear", _has_zero_point),
+    "a scale for each channel": Form("DequantizeLinear QuantizeLinear", _second_has_rank(1)),
+    "broadcasting": Form(_BROADCASTING, _broadcasts),
+    "a broadcast first operand": Form(_BROADCASTING, _broadcasts_first),
+    "unequal ranks": Form(f"{_BROADCASTING} MatMul", _has_unequal_ranks),
+    "a scalar operand": Form(_BROADCASTING, lambda node: () in (v.shape for v in _operands(node))),
+    "a vector operand": Form("MatMul", lambda node: 1 in (v.rank for v in _operands(node))),
 }

@@ -6,12 +6,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
-from padcli._ir.constants import is_constant
 from padcli._ir.core import Node
 from padcli._spec.causes import DTYPE, OPERATOR, RANK, Cause
 from padcli._spec.dtypes import dtype_name
 from padcli._spec.versions import VERSIONS
-from padcli._targets.restriction import Restriction
+from padcli._targets.restriction import Restriction, data_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,32 +23,43 @@ class Profile:
     min_opset: int = 1
     domains: Mapping[str, int] = field(default_factory=dict)  # the highest opset of others
     runtime: str = ""  # the --runtime that can run it, if there is one
+    version: str = ""  # of that runtime, or the start of it
     source: str = ""  # how the facts were obtained
     measured: bool = False
     static_shapes: bool = False  # every input size must be fixed
     functions: bool = True  # it reads local functions
     max_rank: int | None = None
-    unsupported_dtypes: tuple[str, ...] = ()  # for values that are computed
+    unsupported_dtypes: tuple[str, ...] = ()  # of any node's data; a Cast may still convert them
+    operators: tuple[str, ...] = ()  # if any are listed, it has no other standard one
     extra_operators: tuple[str, ...] = ()  # patterns for those it has beyond the default domain's
     unsupported: Mapping[str, tuple[Restriction, ...]] = field(default_factory=dict)
 
     def has_extra_operator(self, op: str) -> bool:
         return any(fnmatchcase(op, pattern) for pattern in self.extra_operators)
 
+    def lacks_operator(self, op: str) -> bool:
+        """In every version and form."""
+        if op not in VERSIONS:
+            return not self.has_extra_operator(op)
+        if self.operators and op not in self.operators and op != "Constant":
+            return True
+        return Restriction() in self.unsupported.get(op, ())
+
     def objection_to(self, node: Node, opset: int) -> tuple[Cause, str] | None:
         """What keeps the runtime from taking a node in a model of that opset, and in words."""
         op = node.qualified_op
-        if not (is_standard(node) or self.has_extra_operator(op)):
+        if self.lacks_operator(op):
             return OPERATOR, f"{self.name} lacks {op}"
         for restriction in self.unsupported.get(op, ()):
             if restriction.applies_to(node, opset):
                 verb = restriction.fault or "lacks"
                 return restriction.cause, f"{self.name} {verb} {restriction.describe(op)}"
-        for value in filter(None, (*node.inputs, *node.outputs)):
-            if self.max_rank is not None and (value.rank or 0) > self.max_rank:
-                return RANK, f"{self.name} has no rank above {self.max_rank}"
-            if dtype_name(value.dtype) in self.unsupported_dtypes and not is_constant(value):
-                return DTYPE, f"{self.name} lacks {dtype_name(value.dtype)}"
+        ranks = (value.rank or 0 for value in (*node.inputs, *node.outputs) if value)
+        if self.max_rank is not None and max(ranks, default=0) > self.max_rank:
+            return RANK, f"{self.name} has no rank above {self.max_rank}"
+        data = data_of(node)
+        if data and dtype_name(data.dtype) in self.unsupported_dtypes and op != "Cast":
+            return DTYPE, f"{self.name} does not compute in {dtype_name(data.dtype)}"
         return None
 
 

@@ -14,7 +14,7 @@ from padcli._spec.causes import DTYPE, FORM, OPERATOR, RANK, Cause
 from padcli._spec.dtypes import dtype_name
 from padcli._spec.schemas import schema_at
 from padcli._spec.versions import version_at
-from padcli._targets.forms import FORMS
+from padcli._targets.forms import has_form
 
 # What a list holds on every axis when it is absent. Schemas give no default for these.
 _NEUTRAL_ELEMENT = {"dilations": 1, "strides": 1, "pads": 0, "output_padding": 0}
@@ -59,7 +59,7 @@ class Restriction:
             return False
         if self.constant and not any(map(is_constant, _operands(node, self.constant))):
             return False
-        if self.form and not FORMS[self.form](node):
+        if self.form and not has_form(node, self.form):
             return False
         return all(_has_value(node, *item) for item in self.attributes.items())
 

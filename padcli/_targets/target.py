@@ -59,8 +59,7 @@ class Target:
         """In every form, so that no version step is worth taking."""
         if op in self.lowered or self.opset < VERSIONS[op][0]:
             return True
-        restrictions = self.profile.unsupported.get(op, ()) if self.profile else ()
-        return any(r.cause == OPERATOR and not r.versions for r in restrictions)
+        return self.profile is not None and self.profile.lacks_operator(op)
 
     def has_illegal_axis(self, node: Node) -> bool:
         """Exporters wrote negative axes before opset 11 allowed them."""
