@@ -18,7 +18,7 @@ from padcli._targets.forms import has_form
 
 # What a list holds on every axis when it is absent. Schemas give no default for these.
 _NEUTRAL_ELEMENT = {"dilations": 1, "strides": 1, "pads": 0, "output_padding": 0}
-_DATA_INPUT = {"Where": 1, "OneHot": 2}
+DATA_INPUT = {"Where": 1, "OneHot": 2}
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ class Restriction:
 
 def data_of(node: Node) -> Value | None:
     """The operand whose dtype and rank are the node's: as a rule, the first."""
-    return node.input(_DATA_INPUT.get(node.op, 0))
+    return node.input(DATA_INPUT.get(node.op, 0))
 
 
 def _either(items: tuple[Any, ...]) -> str:

@@ -1,0 +1,1 @@
+"""Measure what a runtime takes, by running one-node models in it."""

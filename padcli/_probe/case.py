@@ -1,0 +1,105 @@
+"""A case is one node with its operands, from which a model of any dtype can be built."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from onnx import ModelProto, helper, numpy_helper
+
+from padcli._spec.dtypes import Array
+from padcli._spec.versions import VERSIONS, least_ir_version
+
+Sizes = tuple[int, ...]
+_USUAL_OPSET = 18
+
+
+@dataclass(frozen=True, eq=False)
+class Operand:
+    """An input of the node: a constant, or else an input of the model."""
+
+    array: Array
+    is_constant: bool
+    is_data: bool = False  # it takes the dtype that is being tried
+
+    def as_dtype(self, dtype: str) -> Array:
+        if not self.is_data:
+            return self.array
+        if dtype == "bool":
+            return np.asarray(self.array > np.median(self.array))
+        if np.dtype(dtype).kind == "f":
+            return self.array.astype(dtype)
+        whole = np.ceil(self.array * 3)
+        return np.asarray(np.abs(whole) if dtype.startswith("u") else whole).astype(dtype)
+
+    def flipped(self) -> Operand:
+        return replace(self, is_constant=not self.is_constant)
+
+
+def data(*sizes: int, low: float = -2, high: float = 2, seed: int = 0) -> Operand:
+    """Distinct values that float16 holds, in a fixed random order."""
+    values = np.linspace(high, low, math.prod(sizes), endpoint=False).astype(np.float16)
+    shuffled = np.random.default_rng([seed, *sizes]).permutation(values)
+    return Operand(shuffled.reshape(sizes).astype(np.float32), is_constant=False, is_data=True)
+
+
+def weights(*sizes: int, low: float = -1, high: float = 1, seed: int = 1) -> Operand:
+    return data(*sizes, low=low, high=high, seed=seed).flipped()
+
+
+def number(value: float) -> Operand:
+    """A constant scalar of the data's dtype."""
+    return Operand(np.array(value, np.float32), is_constant=True, is_data=True)
+
+
+def constant(values: Any, dtype: str = "int64") -> Operand:
+    return Operand(np.array(values, dtype), is_constant=True)
+
+
+def typed(operand: Operand, dtype: str) -> Operand:
+    """The operand in one dtype, whatever is being tried."""
+    return Operand(operand.as_dtype(dtype), operand.is_constant)
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """One form of an operator."""
+
+    op: str
+    operands: tuple[Operand | None, ...]
+    attributes: dict[str, Any]
+    outputs: int
+    opset: int  # that it is written in
+
+    def build(self, dtype: str) -> tuple[ModelProto, dict[str, Array]]:
+        """The model, whose outputs have no types yet, and its inputs."""
+        arrays = {f"x{i}": o.as_dtype(dtype) for i, o in enumerate(self.operands) if o}
+        inputs = [f"x{i}" if operand else "" for i, operand in enumerate(self.operands)]
+        outputs = [f"y{i}" for i in range(self.outputs)]
+        node = helper.make_node(self.op, inputs, outputs, **self.attributes)
+        graph = helper.make_graph([node], "probe", [], [])
+        feeds = {}
+        for name, operand in zip(inputs, self.operands, strict=True):
+            if operand and operand.is_constant:
+                graph.initializer.append(numpy_helper.from_array(arrays[name], name))
+            elif operand:
+                feeds[name] = arrays[name]
+                graph.input.append(declaration(name, arrays[name]))
+        for name in outputs:
+            graph.output.add(name=name)
+        imports = [helper.make_opsetid("", self.opset)]
+        ir_version = least_ir_version(self.opset)
+        return helper.make_model(graph, opset_imports=imports, ir_version=ir_version), feeds
+
+
+def case(
+    op: str, *operands: Operand | None, outputs: int = 1, opset: int = 0, **attributes: Any
+) -> Case:
+    return Case(op, operands, attributes, outputs, opset or max(_USUAL_OPSET, VERSIONS[op][0]))
+
+
+def declaration(name: str, array: Array) -> Any:
+    dtype = helper.np_dtype_to_tensor_dtype(array.dtype)
+    return helper.make_tensor_value_info(name, dtype, array.shape)
