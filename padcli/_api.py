@@ -91,6 +91,7 @@ def prepare(
     model: _Model,
     output: _Path | None = None,
     *,
+    target: str | os.PathLike[str] | None = None,
     opset: int | None = None,
     ir_version: int | None = None,
     lower: Sequence[str] = (),
@@ -102,7 +103,7 @@ def prepare(
     **common: Unpack[_Common],
 ) -> ModelReport:
     """Fold, convert either way, apply the gates, and verify against the original."""
-    steps = {"opset": opset, "ir_version": ir_version, "lower": lower}
+    steps = {"opset": opset, "ir_version": ir_version, "lower": lower, "target": target}
     steps |= {"simplify": simplify, "ops": ops, "max_growth": max_growth}
     gates = gates or Gates()
     return _run(model, output, common, command="prepare", gates=gates, check=check, **steps)
@@ -124,12 +125,14 @@ def verify(
     return verify_pair(_source(a), _source(b), job.pins, job.verify_options, strict=job.strict)[0]
 
 
-def inspect(model: _Model, **pins: Unpack[_Pins]) -> InspectReport:
+def inspect(
+    model: _Model, *, target: str | os.PathLike[str] | None = None, **pins: Unpack[_Pins]
+) -> InspectReport:
     """Describe a model, and what a fold or a conversion could do with it."""
     from padcli._pipeline.inspecting import inspect_model
 
     _check_keywords("inspect", pins, _Pins)
-    return inspect_model(_source(model), _job("inspect", **pins).pins)
+    return inspect_model(_source(model), _job("inspect", target=target, **pins))
 
 
 def _check_keywords(function: str, given: Mapping[str, object], known: Any) -> None:

@@ -174,6 +174,16 @@ class FileInfo:
     sha256: str | None  # None when no report file asked for it
 
 
+@dataclass(frozen=True)
+class TargetReport:
+    """The target that a model was prepared for."""
+
+    name: str
+    source: str  # how its facts were obtained
+    measured: bool  # if not, they come from published tables
+    was_run: bool  # the result, in that runtime and release
+
+
 Status = Literal["ok", "differ", "gate_failed", "not_prepared", "refused", "inconclusive", "bug"]
 
 
@@ -202,6 +212,7 @@ class ModelReport:
     model: ModelProto | None = field(default=None, repr=False, compare=False)
     # The nodes behind each warning of a caveat, by its kind: "nan", "empty", ...
     caveats: dict[str, tuple[NodeGroup, ...]] = field(default_factory=dict)
+    target: TargetReport | None = None
 
 
 @dataclass(frozen=True)
@@ -210,6 +221,17 @@ class OpsetLimit:
 
     opset: int
     blockers: tuple[NodeGroup, ...]  # of the next opset; none at the end of padcli's table
+
+
+@dataclass(frozen=True)
+class TargetFit:
+    """How a model stands with one target, by that target's file."""
+
+    name: str
+    verdict: Literal["runs", "prepare", "blocked"]
+    measured: bool
+    needs: tuple[str, ...] = ()  # "opset 17", or an operator to lower
+    blockers: tuple[NodeGroup, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -232,3 +254,4 @@ class InspectReport:
     warnings: tuple[str, ...]
     input_files: tuple[FileInfo, ...]
     faults: tuple[NodeGroup, ...] = ()  # what keeps a runtime from loading it
+    targets: tuple[TargetFit, ...] = ()

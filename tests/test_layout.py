@@ -27,8 +27,9 @@ MAY_IMPORT = {
     "_legalize": REWRITE,
     "_verify": {*ANALYSIS, "_runtimes"},
     "_pipeline": PASSES,
+    "_probe": PASSES,
     "_api": {*PASSES, "_pipeline"},
-    "_cli": {*PASSES, "_pipeline"},
+    "_cli": {*PASSES, "_pipeline", "_probe"},
 }
 PACKAGE = ROOT / "padcli"
 SOURCES = sorted(p for p in PACKAGE.rglob("*.py") if not p.match("padcli/__*__.py"))

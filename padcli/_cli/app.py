@@ -45,8 +45,9 @@ def _make_app(wanted: str | None) -> typer.Typer:
         if wanted == name or wanted not in _COMMANDS:
             app.command(name, cls=CommandWithTopics)(typer_command(name, command))
     if wanted not in _COMMANDS:
-        from padcli._cli import evaluate
+        from padcli._cli import evaluate, targets
 
+        app.add_typer(targets.app, name="targets")
         app.add_typer(evaluate.app, name="eval")
     return app
 

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Sequence
+
 from padcli._cli.flags import Flags
 from padcli._cli.jobs import default_model, job_for, settings_for
-from padcli._cli.output import print_json, say, table, wrapped
+from padcli._cli.output import print_json, say, shortened, table, wrapped
 from padcli._cli.phrases import counted, size_text
 from padcli._cli.render import show_groups, show_limited, show_simplify_hint, show_warnings
 from padcli._defaults import FOLDED_OPS
-from padcli.reports import InspectReport, OpsetLimit
+from padcli.reports import InspectReport, OpsetLimit, TargetFit
 
 
 def inspect(flags: Flags) -> int:
-    """Show a model's interface, what would fold, and its opset range.
+    """Show a model's interface, what would fold, its opset range, and where it runs.
 
     \b
     Examples:
@@ -23,7 +26,7 @@ def inspect(flags: Flags) -> int:
 
     model = flags.model or default_model(flags)
     job = job_for(flags, settings_for(flags), model)
-    report = inspect_model(model, job.pins, job.hashes)
+    report = inspect_model(model, job)
     if flags.json:
         print_json("inspect", {"error": None, "model": report})
     elif not flags.quiet:
@@ -59,6 +62,33 @@ def _show(report: InspectReport, verbose: bool) -> None:
         say(f"Can reach opsets {report.lowest.opset} to {report.highest.opset}", "bold")
         _show_limit(report.lowest, -1, verbose)
         _show_limit(report.highest, +1, verbose)
+    if report.targets:
+        _show_targets(report.targets, verbose)
+
+
+def _show_targets(fits: Sequence[TargetFit], verbose: bool) -> None:
+    """Releases of one runtime that fare alike share a row."""
+    say("Targets (from their tables; prepare --target also runs the model)", "bold")
+    rows = []
+    for (_, text), alike in itertools.groupby(fits, lambda fit: _fit_key(fit, verbose)):
+        first, *later = (fit.name for fit in alike)
+        rows.append((f"{first} to {later[-1].partition('@')[2]}" if later else first, text))
+    say(table(rows, "<<"))
+    for fit in fits if verbose or len(fits) == 1 else ():
+        if fit.blockers:
+            say(f"  {fit.name} is blocked by")
+            show_groups(fit.blockers, verbose, indent="    ")
+
+
+def _fit_key(fit: TargetFit, verbose: bool) -> tuple[str, str]:
+    if fit.verdict == "runs":
+        text = "runs as it is"
+    elif fit.verdict == "prepare":
+        text = f"can be prepared ({', '.join(fit.needs)})" if verbose else "can be prepared"
+    else:
+        causes = ["free sizes" if group.op == "input" else group.op for group in fit.blockers]
+        text = f"blocked by {shortened(', '.join(dict.fromkeys(causes)), 44)}"
+    return fit.name.partition("@")[0], text
 
 
 def _show_fold(report: InspectReport, verbose: bool) -> None:

@@ -105,6 +105,8 @@ def _values(table: dict[str, Any], known: Iterable[str], where: str, folder: Pat
             value = Path(_beside(folder, str(value)))
         elif parser is parsers.PATHS or parser is parsers.NAMED_PATHS:
             value = [_beside(folder, item, parser is parsers.NAMED_PATHS) for item in value]
+        elif parser is parsers.TARGET and isinstance(value, Path):
+            value = Path(_beside(folder, str(value)))
         elif parser is parsers.VALUES:
             files = {name: item for name, item in value.items() if isinstance(item, Path)}
             value |= {name: Path(_beside(folder, str(path))) for name, path in files.items()}

@@ -36,7 +36,7 @@ def upgrade_model(model: Model, opset: int, lowered: frozenset[str] = frozenset(
     if opset != source:
         raise_ir_version(model, least_ir_version(opset))
     commit(model)
-    return _report(model, source, source_ir, done)
+    return convert_report(model, source, source_ir, done)
 
 
 def downgrade_model(
@@ -66,7 +66,7 @@ def downgrade_model(
         done = _convert(model, Target(new_opset, ir_version, lowered=lowered))
         declare_ranks_in_scans(model)
     lower_ir_version(model, wanted_ir, ir_version, done)
-    return _report(model, source, source_ir, done)
+    return convert_report(model, source, source_ir, done)
 
 
 def check_lowerable(ops: Iterable[str]) -> frozenset[str]:
@@ -108,14 +108,18 @@ def _convert(model: Model, target: Target) -> Attempt:
     done = attempt(model, target)
     if groups := done.blocker_groups:
         if target.is_restricted:
-            goal = f"prepare it for {target.name}" if target.profile else "lower its operators"
-            raise RefusedError(f"cannot {goal}: {_summary(groups)}", groups)
+            raise RefusedError(f"cannot lower it at {target.name}: {summary(groups)}", groups)
         verb = "downgrade" if is_lowering else "upgrade"
         nearest = _if_ir_allows(model, target, nearest_opset(model, target.opset, done))
-        raise RefusedError(f"cannot {verb} to {target.name}: {_summary(groups)}", groups, nearest)
-    spread_staleness(model)
-    set_default_opset(model, target.opset)
+        raise RefusedError(f"cannot {verb} to {target.name}: {summary(groups)}", groups, nearest)
+    finish_conversion(model, target.opset)
     return done
+
+
+def finish_conversion(model: Model, opset: int) -> None:
+    """After an attempt that met no blocker."""
+    spread_staleness(model)
+    set_default_opset(model, opset)
 
 
 def _if_ir_allows(model: Model, target: Target, opset: int) -> int | None:
@@ -123,7 +127,7 @@ def _if_ir_allows(model: Model, target: Target, opset: int) -> int | None:
     return opset if target.max_ir_version is None or needed <= target.max_ir_version else None
 
 
-def _summary(groups: tuple[NodeGroup, ...]) -> str:
+def summary(groups: tuple[NodeGroup, ...]) -> str:
     count = sum(len(group.nodes) for group in groups)
     if count == 1:
         return f"{name_nodes(groups[0])} has no exact form"
@@ -131,7 +135,9 @@ def _summary(groups: tuple[NodeGroup, ...]) -> str:
     return f"{count} nodes ({ops}) have no exact form"
 
 
-def _report(model: Model, source: int | None, source_ir: int, done: Attempt) -> ConvertReport:
+def convert_report(
+    model: Model, source: int | None, source_ir: int, done: Attempt
+) -> ConvertReport:
     opset = model.default_opset
     ops = {node.standard_op for root in reachable_roots(model) for node in root.all_nodes()}
     return ConvertReport(

@@ -114,6 +114,10 @@ def _range(value: Any) -> tuple[float, float]:
     return low, high
 
 
+def _target(value: Any) -> str | Path:
+    return Path(value) if _text(value).lower().endswith(".toml") else str(value)
+
+
 def _input_value(value: Any) -> Any:
     """It is read once the input's type is known. TOML's own numbers and lists stay as they are."""
     is_file = isinstance(value, str) and value.lower().endswith((".npy", ".pb"))
@@ -133,7 +137,8 @@ OPERATORS = Parser(_words, "operator names, such as Pad,Cast")
 DIMS = Parser(_dims, "NAME=SIZE, such as batch=1")
 SHAPES = Parser(by_name(":=", _shape), "NAME:SIZES, such as x:1,3,224,224")
 RANGES = Parser(by_name(":=", _range), "NAME:LOW,HIGH, such as x:0,255")
-# In a settings file, the paths of these four start from that file.
+# In a settings file, the paths of these five start from that file.
+TARGET = Parser(_target, "a name such as opencv@4.10, or a .toml file", str)
 VALUES = Parser(by_name("=", _input_value), "NAME=VALUE or NAME=FILE.npy, such as sr=16000")
 PATH = Parser(lambda value: Path(_path(value)), "a path", Path)
 PATHS = Parser(_texts, "a list of paths")

@@ -18,15 +18,20 @@ from padcli._ir.input_shapes import interface_inputs
 from padcli._ir.validate import checked_model
 from padcli._legalize.nearest_opset import highest_opset, lowest_opset
 from padcli._pipeline.files import describe_files, link_warnings
-from padcli._pipeline.job import Pins
+from padcli._pipeline.job import Job
 from padcli._pipeline.load_faults import load_faults
 from padcli._pipeline.pinning import pin_inputs
+from padcli._pipeline.target_fit import target_fits
+from padcli._pipeline.targeting import profile_of
 from padcli._pipeline.transform import check_pins, count_operators
+from padcli._targets.catalog import load_profile, names
+from padcli._targets.profile import Profile
 from padcli.errors import RefusedError
-from padcli.reports import FoldReport, InspectReport, OpsetLimit
+from padcli.reports import FoldReport, InspectReport, OpsetLimit, TargetFit
 
 
-def inspect_model(source: Path | ModelProto, pins: Pins, hashes: bool = False) -> InspectReport:
+def inspect_model(source: Path | ModelProto, job: Job) -> InspectReport:
+    pins, profiles = job.pins, [profile_of(job)] if job.target else map(load_profile, names())
     with open_model(source) as file:
         warnings = [*link_warnings(file), *check_pins(file, pins)]
         pin_inputs(file, pins)
@@ -39,6 +44,7 @@ def inspect_model(source: Path | ModelProto, pins: Pins, hashes: bool = False) -
         if "" in opsets:
             lowest = _limit(model, lowest_opset, warnings)
             highest = _limit(model, highest_opset, warnings)
+        targets = () if faults else _fits(model, list(profiles), warnings)
         return InspectReport(
             input=file.label,
             ir_version=proto.ir_version,
@@ -53,9 +59,10 @@ def inspect_model(source: Path | ModelProto, pins: Pins, hashes: bool = False) -
             after_fold=after_fold,
             lowest=lowest,
             highest=highest,
-            warnings=tuple(dict.fromkeys(warnings)),
-            input_files=describe_files(file.weights.sources, hashes),
+            input_files=describe_files(file.weights.sources, job.hashes),
             faults=faults,
+            targets=targets,
+            warnings=tuple(dict.fromkeys(warnings)),
         )
 
 
@@ -76,6 +83,14 @@ def _trial_fold(model: Model, warnings: list[str]) -> tuple[FoldReport | None, d
     except RefusedError as error:
         warnings.append(f"a fold would be refused: {error}")
         return None, {}
+
+
+def _fits(model: Model, profiles: list[Profile], warnings: list[str]) -> tuple[TargetFit, ...]:
+    try:
+        return target_fits(model, profiles)
+    except RefusedError as error:
+        warnings.append(f"it cannot be prepared for a target: {error}")
+        return ()
 
 
 def _limit(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -46,6 +47,9 @@ class Job:
 
     command: Command
     # fmt: off
+    target: str | os.PathLike[str] | None = option("--target NAME[@VERSION]", parsers.TARGET, None,
+        Topic.CONVERSION, "The runtime to prepare for: see `padcli targets`. Or a .toml file.",
+        commands=("prepare", "inspect"))
     opset: int | None = option("--opset N", parsers.INTEGER, None, Topic.CONVERSION,
         "The opset that the target reads.")
     ir_version: int | None = option("--ir-version N", parsers.INTEGER, None, Topic.CONVERSION,

@@ -29,6 +29,17 @@ def run_job(
     source: Path | ModelProto, output_path: Path | None, job: Job, progress: Progress = no_progress
 ) -> ModelReport:
     """Without an output path, the result comes back in the report. Bad input and refusals raise."""
+    if job.target is None:
+        return _run(source, output_path, job, progress)
+    from padcli._pipeline.targeting import aimed, with_target
+
+    job, why_not_run = aimed(job)
+    return with_target(_run(source, output_path, job, progress), job, why_not_run)
+
+
+def _run(
+    source: Path | ModelProto, output_path: Path | None, job: Job, progress: Progress
+) -> ModelReport:
     with open_model(source) as file:
         if output_path and not job.check:
             check_output_path(output_path)

@@ -6,6 +6,7 @@ import collections
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from padcli._io.model_file import ModelFile
 from padcli._ir.core import Model
@@ -15,6 +16,9 @@ from padcli._pipeline.job import Job, Pins
 from padcli._pipeline.pinning import declare_pins, pin_inputs, unmatched_values
 from padcli.errors import RefusedError, UsageError
 from padcli.reports import ConvertReport, FoldReport
+
+if TYPE_CHECKING:
+    from padcli._targets.target import Target
 
 # The rewrites are imported where they are used: a command should not pay for another's start-up.
 
@@ -32,13 +36,8 @@ class Transformed:
     warnings: tuple[str, ...]
 
 
-def qualified_op(domain: str, op: str) -> str:
-    return f"{domain}.{op}" if domain else op
-
-
 def count_operators(model: Model) -> dict[str, int]:
-    counts = collections.Counter([(node.domain, node.op) for node in model.all_nodes()])
-    return dict(sorted((qualified_op(*key), count) for key, count in counts.items()))
+    return dict(sorted(collections.Counter([n.qualified_op for n in model.all_nodes()]).items()))
 
 
 def check_pins(file: ModelFile, pins: Pins) -> tuple[str, ...]:
@@ -66,9 +65,11 @@ def transform(file: ModelFile, job: Job) -> Transformed:
         converted = _upgrade(model, job.opset, job.lower)
     elif job.command == "downgrade":
         converted = _downgrade(model, job.opset, job.ir_version, job.lower)
+    elif job.target:
+        folded, converted = _prepare_for_target(model, job)
     else:
         folded, converted = _prepare(model, job)
-    if job.opset is not None and job.ir_version is None and job.command != "downgrade":
+    if job.opset is not None and not (job.ir_version or job.target or job.command == "downgrade"):
         from padcli._legalize.ir_version import spare_ir_version
 
         warnings += tuple(filter(None, [spare_ir_version(model)]))
@@ -78,10 +79,12 @@ def transform(file: ModelFile, job: Job) -> Transformed:
     return Transformed(model, before, folded, converted, warnings)
 
 
-def _fold(model: Model, job: Job) -> FoldReport:
+def _fold(model: Model, job: Job, target: Target | None = None) -> FoldReport:
     from padcli._fold import fold_model
 
-    return fold_model(model, ops=job.ops, max_growth=job.max_growth, simplify=job.simplify)
+    return fold_model(
+        model, ops=job.ops, max_growth=job.max_growth, simplify=job.simplify, target=target
+    )
 
 
 def _upgrade(model: Model, opset: int | None, lower: Sequence[str]) -> ConvertReport:
@@ -105,10 +108,32 @@ def _prepare(model: Model, job: Job) -> tuple[FoldReport, ConvertReport | None]:
     if converted is None:
         return first, None
     # A conversion adds Casts and Pads of its own, and a prepared model has nothing left to fold.
-    second = _fold(model, job)
+    return _both(first, _fold(model, job, _without_lowered(model, job))), converted
+
+
+def _without_lowered(model: Model, job: Job) -> Target | None:
+    from padcli._targets.target import Target
+
+    return Target(model.default_opset or 0, lowered=frozenset(job.lower)) if job.lower else None
+
+
+def _prepare_for_target(model: Model, job: Job) -> tuple[FoldReport, ConvertReport | None]:
+    from padcli._legalize.for_target import convert_for
+    from padcli._pipeline.targeting import target_of
+
+    wanted = target_of(model, job)
+    first = _fold(model, job, wanted)
+    converted, target = convert_for(model, wanted, is_opset_fixed=job.opset is not None)
+    versions = (converted.source_opset, converted.source_ir_version)
+    if not converted.rewrites and versions == (converted.target_opset, converted.target_ir_version):
+        return first, None
+    return _both(first, _fold(model, job, target)), converted
+
+
+def _both(first: FoldReport, second: FoldReport) -> FoldReport:
     rewrites = collections.Counter(first.rewrites) + collections.Counter(second.rewrites)
     warnings = tuple(dict.fromkeys(first.warnings + second.warnings))
-    return dataclasses.replace(second, rewrites=dict(rewrites), warnings=warnings), converted
+    return dataclasses.replace(second, rewrites=dict(rewrites), warnings=warnings)
 
 
 def _convert_either_way(model: Model, job: Job) -> ConvertReport | None:

@@ -78,6 +78,7 @@ def _reductions(s: Sizes) -> Iterator[Case]:
         yield case(op, source, constant([-1]))
         yield case(op, source, constant([0]), keepdims=0)
         yield case(op, source)
+        yield case(op, source, constant([1, -1]))
     for op in ("ArgMax", "ArgMin"):
         yield case(op, x, axis=-1)
         yield case(op, x, axis=0, keepdims=0)
@@ -104,6 +105,8 @@ def _layout(s: Sizes) -> Iterator[Case]:
     yield case("Unsqueeze", x, constant([0, -1]))
     yield case("Squeeze", data(*s[:-1], 1), constant([-1]))
     yield case("Squeeze", data(1, *s[1:]))
+    yield case("Squeeze", data(1, *s[1:-1], 1), constant([0, -1]))
+    yield case("Unsqueeze", x, constant([-1]))
     yield case("Concat", x, data(*s, seed=2), axis=-1)
     yield case("Concat", x, data(*s, seed=2), x, axis=0)
     yield case("Split", x, constant([2, s[-1] - 2]), axis=-1, outputs=2)

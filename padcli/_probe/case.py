@@ -78,7 +78,8 @@ class Case:
         arrays = {f"x{i}": o.as_dtype(dtype) for i, o in enumerate(self.operands) if o}
         inputs = [f"x{i}" if operand else "" for i, operand in enumerate(self.operands)]
         outputs = [f"y{i}" for i in range(self.outputs)]
-        node = helper.make_node(self.op, inputs, outputs, **self.attributes)
+        domain, _, op = self.op.rpartition(".")
+        node = helper.make_node(op, inputs, outputs, domain=domain, **self.attributes)
         graph = helper.make_graph([node], "probe", [], [])
         feeds = {}
         for name, operand in zip(inputs, self.operands, strict=True):
@@ -90,14 +91,16 @@ class Case:
         for name in outputs:
             graph.output.add(name=name)
         imports = [helper.make_opsetid("", self.opset)]
+        imports += [helper.make_opsetid(domain, 1)] if domain else []
         ir_version = least_ir_version(self.opset)
         return helper.make_model(graph, opset_imports=imports, ir_version=ir_version), feeds
 
 
-def case(
-    op: str, *operands: Operand | None, outputs: int = 1, opset: int = 0, **attributes: Any
-) -> Case:
-    return Case(op, operands, attributes, outputs, opset or max(_USUAL_OPSET, VERSIONS[op][0]))
+def case(op: str, *operands: Operand | None, **attributes: Any) -> Case:
+    """The keywords `outputs` and `opset` are the fields of those names."""
+    outputs = attributes.pop("outputs", 1)
+    opset = attributes.pop("opset", 0) or max(_USUAL_OPSET, VERSIONS.get(op, (0,))[0])
+    return Case(op, operands, attributes, outputs, opset)
 
 
 def declaration(name: str, array: Array) -> Any:

@@ -48,9 +48,9 @@ def _attribute_features(node: Node) -> Iterator[Feature]:
     assert node.schema is not None
     for name in node.schema.attributes:
         is_set = Restriction(attributes={name: True}).applies_to(node, node.opset)
-        value = node.get(name)
+        value = dtype_name(node.get(name)) if name == "to" else node.get(name)
         if is_set and name not in ("equation", "kernel_shape", "hidden_size", "num_outputs"):
-            is_choice = isinstance(value, str) or name in ("to", "axis")
+            is_choice = isinstance(value, str) or name == "axis"
             yield Feature("attributes", value if is_choice else True, name)
 
 

@@ -10,7 +10,7 @@ from padcli._probe.case import Case, case, constant, data, number, typed, weight
 
 _IMAGE = data(2, 4, 7, 6)
 
-# By operator: the body of a model from `float[2, 3] x` to `y`, at opset 17.
+# By operator: the body of a model from `float[2, 3] x` to `y`, at opset 15.
 _SEQUENCE = "s = SequenceConstruct(x, x) i = Constant<value = int64 {1}>()"
 _BRANCH = "g () => (float[2, 3] z) {{ z = {}(x) }}"
 _FLAG = "m = ReduceMax<keepdims = 0>(x) c = Cast<to = 9>(m)"
@@ -29,8 +29,6 @@ WITH_OTHER_NODES = {
     "SequenceInsert": f"{_SEQUENCE} t = SequenceInsert(s, x) y = SequenceAt(t, i)",
     "SequenceErase": f"{_SEQUENCE} t = SequenceErase(s, i) y = ConcatFromSequence<axis = 0>(t)",
     "SequenceLength": f"{_SEQUENCE} n = SequenceLength(s) f = Cast<to = 1>(n) y = Mul(x, f)",
-    "SequenceMap": f"{_SEQUENCE} t = SequenceMap<body = g (float[2, 3] a) => (float[2, 3] b) "
-    "{ b = Neg(a) }>(s) y = SequenceAt(t, i)",
     "SplitToSequence": "s = SplitToSequence(x) i = Constant<value = int64 {1}>() "
     "y = SequenceAt(s, i)",
     "ConcatFromSequence": f"{_SEQUENCE} y = ConcatFromSequence<axis = 0>(s)",
@@ -98,19 +96,27 @@ def _pools() -> Iterator[Case]:
 
 def _resampling() -> Iterator[Case]:
     x, twice, sizes = _IMAGE, constant([1, 1, 2, 2], "float32"), constant([2, 4, 11, 9])
+    centred = {"coordinate_transformation_mode": "half_pixel"}
     torch_nearest = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    torch_nearest["mode"] = "nearest"
     yield case("Resize", x, None, twice, **torch_nearest)
     yield case("Resize", x, None, None, sizes, **torch_nearest)
-    yield case("Resize", x, None, None, sizes)
+    yield case("Resize", x, None, None, sizes, mode="nearest", **centred)
+    yield case("Resize", x, None, twice)
+    yield case("Resize", x, None, twice, mode="linear", **centred)
     yield case("Resize", data(2, 4, 9), None, constant([1, 1, 2], "float32"), **torch_nearest)
-    yield case("Resize", data(2, 4, 9), None, constant([1, 1, 2], "float32"), mode="linear")
+    yield case(
+        "Resize", data(2, 4, 9), None, constant([1, 1, 2], "float32"), mode="linear", **centred
+    )
     for transform in ("half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric"):
         mapping = {"coordinate_transformation_mode": transform}
         yield case("Resize", x, None, None, sizes, mode="linear", **mapping)
-    yield case("Resize", x, None, twice, mode="cubic")
-    yield case("Resize", x, None, None, constant([2, 4, 3, 3]), mode="linear", antialias=1)
+    yield case("Resize", x, None, twice, mode="cubic", **centred)
+    yield case(
+        "Resize", x, None, None, constant([2, 4, 3, 3]), mode="linear", antialias=1, **centred
+    )
     yield case("Resize", x, None, None, constant([14, 12]), axes=[2, 3], **torch_nearest)
-    yield case("Upsample", x, twice, opset=9)
+    yield case("Upsample", x, twice, mode="nearest", opset=9)
     grid = data(2, 3, 5, 2, low=-1.3, high=1.3)
     yield case("GridSample", x, grid, opset=20)
     yield case("GridSample", x, grid, align_corners=1, opset=20)

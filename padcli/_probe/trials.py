@@ -13,7 +13,7 @@ from padcli._io.load import open_model
 from padcli._io.restore_weights import materialised
 from padcli._ir.validate import checked_model
 from padcli._legalize.convert import downgrade_model, upgrade_model
-from padcli._probe import any_rank, fixed_rank
+from padcli._probe import any_rank, extensions, fixed_rank
 from padcli._probe.case import Case, data
 from padcli._spec.dtypes import Array, dtype_name
 from padcli._spec.schemas import signature_at
@@ -22,13 +22,12 @@ from padcli._targets.restriction import DATA_INPUT
 from padcli.errors import PadcliError
 
 OLDEST_OPSET = 9
+FUNCTIONS = "functions"  # in place of an operator, for the trial of a local function
 _DTYPES = ("float32", "float16", "float64", "int64", "int32", "int8", "uint8", "bool")
 # The usual rank comes first. Axes differ in size, so that a wrong one shows.
 _SIZES = ((2, 3, 5, 6), (6,), (4, 6), (3, 4, 6), (2, 3, 2, 5, 6), (2, 3, 2, 2, 3, 6))
-_TEXT = (
-    '<ir_version: 8, opset_import: ["": 17{}]> probe (float[2, 3] x) => (float[2, 3] y) {{ {} }}'
-)
-_FUNCTION = '<domain: "local", opset_import: ["": 17]> Twice (a) => (b) { b = Add(a, a) }'
+_TEXT = '<ir_version: 8, opset_import: ["": 15{}]> g (float[2, 3] x) => (float[2, 3] y) {{ {} }}'
+_FUNCTION = '<domain: "local", opset_import: ["": 15]> Twice (a) => (b) { b = Add(a, a) }'
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +38,7 @@ class Trial:
     model: ModelProto
     feeds: dict[str, Array]
     opsets: tuple[int, ...]
-    is_one_node: bool = True
+    has_features: bool = True  # it is one standard node, whose form a Restriction can describe
 
 
 def trials(highest_opset: int) -> Iterator[Trial]:
@@ -54,17 +53,16 @@ def trials(highest_opset: int) -> Iterator[Trial]:
         for each in _at_other_rank(sizes):
             if each.op in forms:
                 yield _trial(each, _dtypes(each)[0], highest_opset)
+    for each in extensions.cases():
+        yield Trial(each.op, *each.build(_DTYPES[0]), (each.opset,), has_features=False)
+    yield _from_text(FUNCTIONS, _TEXT.format(', "local": 1', "y = local.Twice(x)") + _FUNCTION)
     for op, body in fixed_rank.WITH_OTHER_NODES.items():
-        yield _from_text(op, _TEXT.format("", body), highest_opset)
+        yield _from_text(op, _TEXT.format("", body))
 
 
-def function_trial() -> Trial:
-    return _from_text("", _TEXT.format(', "local": 1', "y = local.Twice(x)") + _FUNCTION, 17)
-
-
-def _from_text(op: str, text: str, highest_opset: int) -> Trial:
-    feeds, opsets = {"x": data(2, 3).array}, (min(17, highest_opset),)
-    return Trial(op, parser.parse_model(text), feeds, opsets, is_one_node=False)
+def _from_text(op: str, text: str) -> Trial:
+    feeds, opsets = {"x": data(2, 3).array}, (15,)
+    return Trial(op, parser.parse_model(text), feeds, opsets, has_features=False)
 
 
 def _at_other_rank(sizes: tuple[int, ...]) -> Iterator[Case]:
@@ -124,7 +122,7 @@ def at_opset(trial: Trial, opset: int) -> ModelProto | None:
             model = checked_model(file)
             upgrade_model(model, opset) if opset > source else downgrade_model(model, opset)
             ops = [node.op for node in model.main.nodes() if node.op != "Constant"]
-            if trial.op not in ops or (trial.is_one_node and len(ops) > 1):
+            if trial.op not in ops or (trial.has_features and len(ops) > 1):
                 return None
             return None if opset < VERSIONS[trial.op][0] else materialised(file.proto, file.weights)
     except PadcliError:

@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
+from padcli._ir.bounds import bounds_of
 from padcli._ir.constants import read_constant
 from padcli._ir.core import Node, Value
+from padcli._spec.dtypes import DATA_TYPES
+from padcli._spec.traits import REDUCTIONS
 
 _MAX_ELEMENTS = 1 << 20
 _BROADCASTING = (
@@ -80,7 +83,40 @@ def _second_has_rank(*ranks: int) -> Callable[[Node], bool]:
     return lambda node: node.operand(1).rank in ranks
 
 
+def _omits_attributes(node: Node) -> bool:
+    """Those that exporters nearly always write, although they may be left out."""
+    names = ("mode", "coordinate_transformation_mode") if node.op == "Resize" else ("kernel_shape",)
+    defined = node.schema.attributes if node.schema else {}
+    return any(name in defined and name not in node.attributes for name in names)
+
+
+def _kind_after_cast(node: Node) -> str:
+    row = DATA_TYPES.get(node.get("to"))
+    return row.kind if row else ""
+
+
+def _cuts_fractions(node: Node) -> bool:
+    return _kind_after_cast(node) in ("int", "uint") and not bounds_of(node.operand(0)).is_whole
+
+
+def _tests_for_zero(node: Node) -> bool:
+    if _kind_after_cast(node) != "bool":
+        return False
+    bounds = bounds_of(node.operand(0))
+    return not (bounds.is_whole and bounds.is_within(0, 1))
+
+
+def _has_no_axes(node: Node) -> bool:
+    return node.input(1) is None and "axes" not in node.attributes
+
+
 FORMS = {
+    "attributes left out": Form("Conv ConvTranspose Resize", _omits_attributes),
+    "fractions to cut off": Form("Cast", _cuts_fractions),
+    "a test for zero": Form("Cast", _tests_for_zero),
+    "no axes": Form(" ".join([*sorted(REDUCTIONS), "Squeeze"]), _has_no_axes),
+    "several axes": Form("Squeeze Unsqueeze", lambda node: len(_integers(node, "axes", 1)) > 1),
+    "a higher rank": Form("Expand", lambda node: node.output.rank != node.operand(0).rank),
     "negative pads": Form("Pad", _has_negative("pads", 1)),
     "pads on outer axes": Form("Pad", _pads_outer_axes),
     "asymmetric pads": Form(_WINDOWED, _has_asymmetric_pads),

@@ -39,9 +39,9 @@ class Profile:
 
     def lacks_operator(self, op: str) -> bool:
         """In every version and form."""
-        if op not in VERSIONS:
-            return not self.has_extra_operator(op)
-        if self.operators and op not in self.operators and op != "Constant":
+        if op not in VERSIONS and not self.has_extra_operator(op):
+            return True
+        if op in VERSIONS and self.operators and op not in (*self.operators, "Constant"):
             return True
         return Restriction() in self.unsupported.get(op, ())
 
@@ -52,7 +52,7 @@ class Profile:
             return OPERATOR, f"{self.name} lacks {op}"
         for restriction in self.unsupported.get(op, ()):
             if restriction.applies_to(node, opset):
-                verb = restriction.fault or "lacks"
+                verb = f"has a fault ({restriction.fault}) in" if restriction.fault else "lacks"
                 return restriction.cause, f"{self.name} {verb} {restriction.describe(op)}"
         ranks = (value.rank or 0 for value in (*node.inputs, *node.outputs) if value)
         if self.max_rank is not None and max(ranks, default=0) > self.max_rank:

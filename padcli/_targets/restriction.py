@@ -119,7 +119,7 @@ def _has_value(node: Node, name: str, values: tuple[Any, ...] | bool) -> bool:
     )
     value = node.get(name, default)
     if not isinstance(values, bool):
-        return value in values
+        return (dtype_name(value) if name == "to" else value) in values
     if name in _NEUTRAL_ELEMENT:
         return any(element != _NEUTRAL_ELEMENT[name] for element in value or ())
     return bool(value != default)

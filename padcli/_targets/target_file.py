@@ -18,17 +18,17 @@ from padcli.errors import UsageError
 
 Table = Mapping[str, Any]
 
-# By key: the type of its value, or a list of the type of its items.
+# By key: the type of its value, or a tuple with the type of a list's items.
 _KEYS: Table = {
     **dict.fromkeys(("name", "extends", "runtime", "version", "source"), str),
     **dict.fromkeys(("opset", "min-opset", "ir-version", "max-rank"), int),
     **dict.fromkeys(("measured", "static-shapes", "functions"), bool),
-    **dict.fromkeys(("operators", "extra-operators", "supported", "unsupported-dtypes"), [str]),
+    **dict.fromkeys(("operators", "extra-operators", "supported", "unsupported-dtypes"), (str,)),
     **dict.fromkeys(("domains", "unsupported"), dict),
 }
 _CONDITIONS: Table = {
-    **dict.fromkeys(("versions", "ranks"), [int]),
-    **dict.fromkeys(("dtypes", "given", "computed", "constant"), [str]),
+    **dict.fromkeys(("versions", "ranks"), (int,)),
+    **dict.fromkeys(("dtypes", "given", "computed", "constant"), (str,)),
     **dict.fromkeys(("form", "fault"), str),
     "attributes": dict,
 }
@@ -37,7 +37,7 @@ _TYPE_NAMES = {str: "text", int: "a whole number", bool: "true or false", dict: 
 
 def read_profile(table: Table, name: str, base: Profile | None, *, is_ours: bool) -> Profile:
     """The profile that a parsed file describes, on top of the one that it extends."""
-    fields = {"name": name} | _typed(table, _KEYS)
+    fields: dict[str, Any] = {"name": name} | _typed(table, _KEYS)
     fields.pop("extends", None)
     lifted, added = fields.pop("supported", ()), fields.pop("unsupported", {})
     inherited = base.unsupported if base else {}
@@ -49,10 +49,10 @@ def read_profile(table: Table, name: str, base: Profile | None, *, is_ours: bool
             raise UsageError("it needs `opset`, or `extends` with the name of a target")
         profile = Profile(**fields, unsupported=unsupported)
     else:
-        own = {"measured": False, "source": f"extends {base.name}", "unsupported": unsupported}
+        own: dict[str, Any] = {"measured": False, "source": f"extends {base.name}"}
         if base.operators:
             own["operators"] = (*base.operators, *lifted)
-        profile = dataclasses.replace(base, **(own | fields))
+        profile = dataclasses.replace(base, **(own | fields), unsupported=unsupported)
     if not is_ours:  # the tests check ours, which may name what an older onnx does not know
         check_names(profile, added, lifted)
     return profile
@@ -64,7 +64,7 @@ def _typed(table: Table, types: Table) -> dict[str, Any]:
     for key, value in table.items():
         _check_known(key, types, "key")
         wanted = types[key]
-        if isinstance(wanted, list):
+        if isinstance(wanted, tuple):
             value = tuple(value) if isinstance(value, list) else (value,)
             if any(type(item) is not wanted[0] for item in value):
                 raise UsageError(f"`{key}` takes a list, with {_TYPE_NAMES[wanted[0]]} each")
