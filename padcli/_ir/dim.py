@@ -22,7 +22,8 @@ NamedDim = int | str | None  # a string is the name of an unknown size, and prov
 Dims = tuple[NamedDim, ...]
 Shape = tuple[int | None, ...]  # the same without the names
 
-_MAX_CASE_SPLITS = 6
+_CACHED = 1 << 12  # every layer of a model repeats the same arithmetic
+_MAX_CASE_SPLITS = 5
 _MAX_DIVISION_STEPS = 64
 _UNBOUNDED = 1 << 200  # a bound beyond this counts as none
 
@@ -75,14 +76,17 @@ class Expr:
         return self._hash
 
     def __add__(self, other: Dim) -> Dim:
-        result = from_terms((*self.terms, *terms_of(other)))
+        if other == 0:
+            return self
+        result = _sum(self, other)
         if _has_known_low(self, other):
             return at_least(result, lower_bound(self) + lower_bound(other))
         return result
 
     def __mul__(self, other: Dim) -> Dim:
-        pairs = itertools.product(self.terms, terms_of(other))
-        result = from_terms((tuple(sorted(p + q)), m * n) for (p, m), (q, n) in pairs)
+        if other == 1:
+            return self
+        result = _product(self, other)
         if _has_known_low(self, other) and min(lower_bound(self), lower_bound(other)) >= 0:
             return at_least(result, lower_bound(self) * lower_bound(other))
         return result
@@ -133,6 +137,17 @@ def from_terms(terms: Iterable[Term]) -> Dim:
     return Expr(tuple(kept)) if kept and kept[0][0] else total[()]
 
 
+@functools.lru_cache(maxsize=_CACHED)
+def _sum(one: Dim, other: Dim) -> Dim:
+    return from_terms((*terms_of(one), *terms_of(other)))
+
+
+@functools.lru_cache(maxsize=_CACHED)
+def _product(one: Dim, other: Dim) -> Dim:
+    pairs = itertools.product(terms_of(one), terms_of(other))
+    return from_terms((tuple(sorted(p + q)), m * n) for (p, m), (q, n) in pairs)
+
+
 def largest(dim: Dim) -> int:
     """The magnitude of the largest number in it."""
     return dim.largest if isinstance(dim, Expr) else abs(dim)
@@ -169,6 +184,7 @@ def floor_div(dividend: Dim, divisor: Dim) -> Dim:
     return at_least(quotient, 0) if min(low, lower_bound(divisor)) >= 0 else quotient
 
 
+@functools.lru_cache(maxsize=_CACHED)
 def _floor_div_by_int(dividend: Dim, divisor: int) -> Dim:
     whole = from_terms((product, times // divisor) for product, times in terms_of(dividend))
     rest = dividend - whole * divisor
@@ -259,7 +275,7 @@ def upper_bound(dim: Dim) -> float:
     return -lower_bound(-dim)
 
 
-@functools.lru_cache(maxsize=1 << 12)
+@functools.lru_cache(maxsize=_CACHED)
 def _lower_bound(dim: Dim, splits: int) -> float:
     """Intervals alone miss that `h - 4 * (h // 4)` is small, so opaque terms are opened too."""
     low = sum(map(_lowest, terms_of(dim)))

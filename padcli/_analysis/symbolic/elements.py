@@ -71,7 +71,7 @@ def _unless_overflowing(dim: Dim | None, dtype: int) -> Dim | None:
     if dim is None or dtype not in _BITS:
         return dim
     bits = _BITS[dtype]
-    return dim if _fits(dim, bits) or largest(dim) < 2 ** (bits // 2 - 1) else None
+    return dim if largest(dim) < 2 ** (bits // 2 - 1) or _fits(dim, bits) else None
 
 
 def _fits(dim: Dim, bits: int) -> bool:

@@ -9,9 +9,10 @@ from padcli._analysis.analysis import Analysis
 from padcli._analysis.constants import is_well_formed
 from padcli._analysis.evaluators import EVALUATION_ERRORS
 from padcli._analysis.onnx_inference_guards import is_safe_to_ask
+from padcli._analysis.symbolic.contrib import contrib_rule
 from padcli._analysis.symbolic.elements import follow_elements
 from padcli._analysis.symbolic.inputs import name_input_sizes
-from padcli._analysis.symbolic.operands import NotKnownError, Operands
+from padcli._analysis.symbolic.operands import NotKnownError, Operands, Rule
 from padcli._analysis.symbolic.shapes import SHAPE_RULES
 from padcli._analysis.symbolic.table import Assumptions, Sizes
 from padcli._ir.core import Graph, Node, Value
@@ -23,7 +24,7 @@ from padcli._ir.to_proto import function_proto
 Slots = Sequence[Value | None]
 
 # A node whose ranks or lists do not fit together fails in a rule's indexing or unpacking.
-_GIVES_UP = (NotKnownError, IndexError, ValueError, *EVALUATION_ERRORS)
+_GIVES_UP = (NotKnownError, IndexError, ValueError, ZeroDivisionError, *EVALUATION_ERRORS)
 _MAX_NODES_IN_CALLS = 20_000  # nested calls can multiply without bound
 
 
@@ -51,22 +52,29 @@ class _Pass:
                 self._through_call(node, node.callee)
             elif node.standard_op == "If":
                 self._through_branches(node)
+            elif rule := contrib_rule(node):
+                # No schema has checked the types of its attributes.
+                with contextlib.suppress(TypeError):
+                    self._set_shapes(node, rule)
             elif node.op in SHAPE_RULES and node.outputs and node.outputs[0] is not None:
                 self._by_rule(node)
 
     def _by_rule(self, node: Node) -> None:
         if node.output.const_value is not None or not is_well_formed(node):
             return
-        operands = Operands(node, self.sizes)
-        is_open = any(v and (v.shape is None or None in v.shape) for v in node.outputs)
-        if is_open and is_safe_to_ask(node, {}):
-            with contextlib.suppress(*_GIVES_UP):
-                for value, dims in zip(node.outputs, SHAPE_RULES[node.op](operands), strict=False):
-                    if value is not None:
-                        self.sizes.set_shape(value, dims)
+        if any(value and (value.shape is None or None in value.shape) for value in node.outputs):
+            self._set_shapes(node, SHAPE_RULES[node.op])
         if self.sizes.tracked_shape(node.output) is not None:
             with contextlib.suppress(*_GIVES_UP):
-                follow_elements(operands)
+                follow_elements(Operands(node, self.sizes))
+
+    def _set_shapes(self, node: Node, rule: Rule) -> None:
+        if node.has_reference or not is_safe_to_ask(node, {}):
+            return
+        with contextlib.suppress(*_GIVES_UP):
+            for value, dims in zip(node.outputs, rule(Operands(node, self.sizes)), strict=False):
+                if value is not None:
+                    self.sizes.set_shape(value, dims)
 
     def _through_branches(self, node: Node) -> None:
         branches = sorted(node.subgraphs, key=lambda branch: branch.attribute == "then_branch")

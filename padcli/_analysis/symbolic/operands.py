@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from padcli._analysis.symbolic.table import Sizes, SymbolicShape
@@ -11,6 +11,7 @@ from padcli._ir.dim import Dim
 from padcli.ops._operands import resolve_axes
 
 Result = Sequence["Dim | None"]  # the shape of an output; None is a size that the rule cannot give
+Rule = Callable[["Operands"], list[Result]]  # gives the shapes of the first outputs
 
 
 class NotKnownError(Exception):

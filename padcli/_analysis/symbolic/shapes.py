@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from padcli._analysis.symbolic import layout, windows
-from padcli._analysis.symbolic.operands import NotKnownError, Operands, Result, replaced
+from padcli._analysis.symbolic.operands import NotKnownError, Operands, Result, Rule, replaced
 from padcli._ir.dim import Dim, floor_div
 from padcli._spec.traits import REDUCTIONS
 
@@ -95,7 +95,7 @@ def _attention(x: Operands) -> list[Result]:
     return [result, replaced(x.shape(4), [2], [total]), replaced(x.shape(5), [2], [total])]
 
 
-def _first_output(rule: Callable[[Operands], Result]) -> Callable[[Operands], list[Result]]:
+def _first_output(rule: Callable[[Operands], Result]) -> Rule:
     return lambda x: [rule(x)]
 
 
@@ -111,8 +111,7 @@ _FOR_FIRST_OUTPUT: dict[str, Callable[[Operands], Result]] = {
     "Gemm": _gemm,
     "Size": lambda x: [],
 }
-# Each gives the shapes of the first outputs.
-SHAPE_RULES: dict[str, Callable[[Operands], list[Result]]] = {
+SHAPE_RULES: dict[str, Rule] = {
     **{op: _first_output(rule) for op, rule in _FOR_FIRST_OUTPUT.items()},
     **dict.fromkeys(("GRU", "LSTM", "RNN"), _recurrent),
     "Attention": _attention,

@@ -11,7 +11,7 @@ import numpy as np
 from onnx import TensorProto
 
 from padcli._analysis.shape_values import MAX_TRACKED_ELEMENTS
-from padcli._ir.constants import read_constant
+from padcli._ir.constants import is_constant, read_constant
 from padcli._ir.core import Node, Value
 from padcli._ir.dim import Dim, Expr, at_least, evaluate, largest, lower_bound, variable
 from padcli._spec.dtypes import Array
@@ -113,6 +113,15 @@ class Sizes:
             for index, dim in enumerate(elements)
         ]
         self._elements[value] = np.array(dims, object).reshape(shape)
+
+    def decided_conditions(self) -> set[Value]:
+        """The boolean values whose elements are all known."""
+        conditions = (item for item in self._elements.items() if item[0].dtype == TensorProto.BOOL)
+        return {
+            value
+            for value, elements in conditions
+            if not is_constant(value) and all(isinstance(one, int) for one in elements.flat)
+        }
 
     def opaque(self, name: str, *operands: Hashable, low: float = 0) -> Expr:
         """The result of a function that has no expression: equal for equal operands."""

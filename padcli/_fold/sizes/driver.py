@@ -29,6 +29,7 @@ class _Candidate(NamedTuple):
     plan: Plan
     node_count: int
     consulted: set[str]
+    decided: set[Value]  # the conditions that it knows
 
 
 def simplify_sizes(fold: Fold) -> bool:
@@ -44,22 +45,25 @@ def simplify_sizes(fold: Fold) -> bool:
     def plan_with(assumptions: Assumptions) -> _Candidate:
         sizes = infer_sizes(root, assumptions)
         plan = Planner(fold, sizes, needed).plan()
-        return _Candidate(plan, plan.node_count(root), sizes.consulted)
+        return _Candidate(plan, plan.node_count(root), sizes.consulted, sizes.decided_conditions())
 
     allowed = [] if fold.model.caveats.is_strict else list(_CAVEATS)
     assumptions = Assumptions(**dict.fromkeys(allowed, True))
     best = plan_with(assumptions)
     if best.node_count >= count_before:
         return False
-    # An assumption stays only if it saves a node.
+    # An assumption stays only if it saves a node. And a model that tests it, as in "if the cache
+    # is empty", expects it to be false at times.
     plan_without: dict[str, Plan] = {}
     for name in allowed:
         fewer = dataclasses.replace(assumptions, **{name: False})
         other = plan_with(fewer) if name in best.consulted else best
-        if other.node_count <= best.node_count:
+        if other.node_count <= best.node_count or best.decided - other.decided:
             best, assumptions = other, fewer
         else:
             plan_without[name] = other.plan
+    if best.node_count >= count_before:
+        return False
     survivors = best.plan.survivors(root)
     for name, other_plan in plan_without.items():
         edited = [node for node in best.plan.edited_nodes() if node in survivors]
