@@ -14,7 +14,6 @@ from padcli._analysis.declared_dtypes import DeclaredDtypes
 from padcli._analysis.infer import infer_graph, infer_node
 from padcli._defaults import DEFAULT_MAX_GROWTH
 from padcli._ir.core import FunctionId, Graph, Model, Node
-from padcli._ir.dim import Shape
 from padcli._ir.fact import UNKNOWN, tensor_type
 from padcli._ir.functions import callers_first, calls_in, has_default_subgraph
 
@@ -31,8 +30,6 @@ class Analysis:
     trusts_declared_dtypes: bool = False
     unevaluated_ops: Collection[str] = ()  # their results never count as constant
     max_growth: int = DEFAULT_MAX_GROWTH  # bytes by which a constant may outgrow its operands
-    # Give a function's input the rank and the sizes that all calls pass, not only their dtype.
-    trusts_callers: bool = False
 
     def run(self, model: Model, specialize: Specializer | None = None) -> None:
         """Analyse the main graph, then each function after all that call it."""
@@ -52,7 +49,7 @@ class Analysis:
             function = model.functions[key]
             copies = specialize(function, calls[key]) if specialize else None
             if not copies and sees_all_calls:
-                _type_inputs(function, calls[key], with_shapes=self.trusts_callers)
+                _type_inputs(function, calls[key])
             for root in copies or [function]:
                 analyze(root)
 
@@ -89,18 +86,10 @@ def forget_facts(model: Model) -> None:
             value.fact = UNKNOWN
 
 
-def _type_inputs(function: Graph, calls: list[Node], *, with_shapes: bool) -> None:
-    """Give an input the dtype that all calls pass. Its contents stay open."""
+def _type_inputs(function: Graph, calls: list[Node]) -> None:
+    """Give an input the dtype that all calls pass. Its shape and contents stay open."""
     for index, value in enumerate(function.inputs):
         arguments = [call.input(index) for call in calls]
         dtypes = {argument.dtype if argument else 0 for argument in arguments}
         if len(dtypes) == 1:
-            shapes = [argument.shape if argument else None for argument in arguments]
-            value.fact = tensor_type(dtypes.pop(), _common_shape(shapes) if with_shapes else None)
-
-
-def _common_shape(shapes: list[Shape | None]) -> Shape | None:
-    known = [shape for shape in shapes if shape is not None]
-    if len(known) < len(shapes) or len({len(shape) for shape in known}) != 1:
-        return None
-    return tuple(sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*known, strict=True))
+            value.fact = tensor_type(dtypes.pop())
