@@ -8,6 +8,12 @@ inputs:
   opset:
     description: The opset that the target reads.
     default: ""
+  target:
+    description: The runtime to prepare for, as NAME or NAME@VERSION, or a target file.
+    default: ""
+  runtime-python:
+    description: The Python or virtual environment that has the target's runtime, to verify in it.
+    default: ""
   out-dir:
     description: Where the prepared models go. Default is beside their inputs.
     default: ""
@@ -28,7 +34,7 @@ runs:
   using: composite
   steps:
     - id: python
-      uses: actions/setup-python@v5
+      uses: actions/setup-python@v7
       with:
         python-version: ${{ inputs.python-version }}
         update-environment: false
@@ -38,6 +44,8 @@ runs:
         PYTHON: ${{ steps.python.outputs.python-path }}
         MODELS: ${{ inputs.models }}
         OPSET: ${{ inputs.opset }}
+        TARGET: ${{ inputs.target }}
+        RUNTIME_PYTHON: ${{ inputs.runtime-python }}
         OUT_DIR: ${{ inputs.out-dir }}
         CHECK: ${{ inputs.check }}
         JUNIT: ${{ inputs.junit }}

@@ -16,39 +16,16 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-MODELS = str(Path(__file__).with_name("models.py"))
-# Each is run as `python -c CODE INPUT OUTPUT OPSET`, with its own verification off.
-PEERS = {
-    "onnxruntime": "import onnxruntime as r; o = r.SessionOptions(); o.log_severity_level = 4;"
-    "o.graph_optimization_level = r.GraphOptimizationLevel.ORT_ENABLE_BASIC;"
-    "o.optimized_model_filepath = b; r.InferenceSession(a, o)",
-    "onnxsim": "import onnx, onnxsim; onnx.save(onnxsim.simplify(a)[0], b)",
-    "onnxslim": "import onnxslim; onnxslim.slim(a, b)",
-    "onnx converter": "import onnx;"
-    "onnx.save(onnx.version_converter.convert_version(onnx.load(a), int(n)), b)",
-}
-FOLDERS = ("onnxruntime", "onnxsim", "onnxslim")
-JOBS = [  # command, model, opset, peers
-    ("fold", "1gb", None, ("cp", *FOLDERS)),
-    ("upgrade", "1gb", 18, ("cp", "onnx converter")),
-    ("downgrade", "1gb", 9, ("cp", "onnx converter")),
-    ("verify", "1gb", None, ("load and run both",)),
-    ("fold", "piper", None, FOLDERS),
-    ("downgrade", "piper", 11, ("onnx converter",)),
-    ("verify", "piper", None, ("load and run both",)),
-    ("verify", "minilm", None, ("load and run both",)),
-    ("fold", "10k", None, ("onnxruntime",)),
-    ("fold", "100k", None, ("onnxruntime",)),
-    ("upgrade", "10k", 18, ()),
-    ("upgrade", "100k", 18, ()),
-    ("fold", "5gb", None, ("cp",)),
-    ("upgrade", "5gb", 18, ("cp",)),
-    ("verify", "5gb", None, ("load and run both",)),
-]
+from jobs import COPY, JOBS, LARGE_JOBS, ONE_JOB, PEERS, RUN_BOTH, START_UP, Job
+
+MODELS = Path(__file__).with_name("models.py")
+PADCLI = [sys.executable, "-m", "padcli"]
+Command = list[str | Path]
 
 
 class Cost(NamedTuple):
     seconds: float
+    processor_seconds: float
     megabytes: float
     succeeded: bool
 
@@ -63,7 +40,7 @@ def tree_megabytes(pid: int) -> float:
     return 0
 
 
-def measured(command: list[str], most_seconds: float) -> Cost:
+def measured(command: Command, most_seconds: float) -> Cost:
     done, samples = threading.Event(), [0.0]
     start = time.perf_counter()
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
@@ -79,91 +56,126 @@ def measured(command: list[str], most_seconds: float) -> Cost:
     seconds = time.perf_counter() - start
     done.set()
     own_peak = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
-    return Cost(seconds, max(own_peak, *samples), status == 0)
+    return Cost(seconds, usage.ru_utime + usage.ru_stime, max(own_peak, *samples), status == 0)
 
 
-def command_of(tool: str, job: str, model: Path, out: Path, opset: int | None, peers: str) -> list:
-    padcli = [sys.executable, "-m", "padcli"]
-    if job == "verify":
+class Bench:
+    """The folder of the models and results, and the commands that work in it."""
+
+    def __init__(self, options: argparse.Namespace) -> None:
+        self.options = options
+        self.out: Path = options.folder / "out"
+
+    def model(self, name: str) -> Path:
+        """A file, or a folder of them. It is built when it is first needed."""
+        path: Path = self.options.folder / (name if "-" in name else f"{name}.onnx")
+        if name == "swin":
+            shutil.copyfile(self.options.swin, path)
+        elif not path.exists():
+            action = "build-tiny" if self.options.tiny else "build"
+            subprocess.run([self.options.peers, MODELS, action, name, path], check=True)
+        return path
+
+    def converted(self, model: Path) -> Path:
         other = model.with_suffix(".other.onnx")
         if not other.exists():
-            subprocess.run(
-                [*padcli, "prepare", model, "--opset", "18", "-o", other, "--no-verify", "-q"],
-                check=True,
-            )
-        return (
-            [*padcli, "verify", model, other]
-            if tool == "padcli"
-            else [peers, MODELS, "run", model, other]
-        )
-    if tool == "padcli":
-        return [
-            *padcli,
-            job,
-            model,
-            "-o",
-            out,
-            "--no-verify",
-            *(["--opset", str(opset)] if opset else []),
-        ]
-    if tool == "cp":
-        return ["cp", model, *model.parent.glob(f"{model.stem}.weights"), out.parent]
-    return [
-        peers,
-        "-c",
-        f"import sys; a, b, n = sys.argv[1:]; {PEERS[tool]}",
-        model,
-        out,
-        str(opset),
-    ]
+            subprocess.run(self.padcli(Job("prepare", "", opset=18), model, other), check=True)
+        return other
+
+    def result(self, model: Path) -> Path:
+        return self.out if model.is_dir() else self.out / "result.onnx"
+
+    def padcli(self, job: Job, model: Path, result: Path) -> Command:
+        if job.command == "verify":
+            return [*PADCLI, "verify", model, self.converted(model), "--no-config"]
+        command: Command = [*PADCLI, job.command, model, *job.flags, "--no-config", "-q"]
+        command += ["--out-dir" if model.is_dir() else "-o", result]
+        command += [] if job.verifies else ["--no-verify"]
+        command += ["--opset", str(job.opset)] if job.opset else []
+        for name, shape in job.shapes:
+            command += ["--input-shape", f"{name}:{','.join(map(str, shape))}"]
+        return command
+
+    def command(self, tool: str, job: Job) -> Command:
+        model = self.model(job.model)
+        result = self.result(model)
+        if tool == "padcli":
+            return self.padcli(job, model, result)
+        if tool == ONE_JOB:
+            return [*self.padcli(job, model, result), "--jobs", "1"]
+        if tool == START_UP:
+            return self.padcli(job, self.model("tiny"), self.out / "result.onnx")
+        if tool == COPY:
+            return ["cp", model, *model.parent.glob(f"{model.stem}.weights"), self.out]
+        if tool == RUN_BOTH:
+            return [self.options.peers, MODELS, "run", model, self.converted(model)]
+        given = str(model), str(result), job.opset, {name: list(s) for name, s in job.shapes}
+        return [self.options.peers, "-c", f"a, b, opset, shapes = {given!r}; {PEERS[tool]}"]
+
+    def best_cost(self, tool: str, job: Job) -> Cost:
+        command = self.command(tool, job)
+        costs: list[Cost] = []
+        while len(costs) < self.options.repeats and sum(cost.seconds for cost in costs) < 12:
+            shutil.rmtree(self.out, ignore_errors=True)
+            self.out.mkdir()
+            if job.replaces and tool == "padcli":
+                earlier = self.model(f"{job.model}-earlier")
+                subprocess.run(self.padcli(job, earlier, self.out), check=True)
+            os.sync()  # or one tool pays for writing out the last one's file
+            costs.append(measured(command, self.options.most_seconds))
+        return min(costs, key=lambda cost: (cost.succeeded, cost.seconds))  # a failure shows
+
+    def verdict(self, tool: str, job: Job, cost: Cost) -> str:
+        if not cost.succeeded:
+            return "failed"
+        if tool in (COPY, START_UP, RUN_BOTH):
+            return "-"
+        if job.command == "verify":
+            return "right"
+        model = self.model(job.model)
+        check = [self.options.peers, MODELS, "check", model, self.result(model)]
+        return "wrong" if subprocess.run(check, capture_output=True).returncode else "right"
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--peers", required=True, help="a Python that has the peers installed")
+    parser.add_argument("--folder", type=Path, default=Path("build/bench"), help="needs 2 GB")
+    parser.add_argument("--only", default="", help="only jobs whose title holds this")
+    parser.add_argument("--large", action="store_true", help="add 1 and 5 GB; needs 20 GB of disk")
+    parser.add_argument("--swin", type=Path, help="a Swin export in one file, for one more job")
+    parser.add_argument("--tiny", action="store_true", help="shrink what is built, to try the jobs")
+    parser.add_argument("--repeats", type=int, default=3, help="take the best of these")
+    parser.add_argument("--most-seconds", type=float, default=300)
+    options = parser.parse_args()
+    if options.tiny:
+        options.folder /= "tiny"
+    return options
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--peers", required=True, help="a Python that has the peers installed")
-    parser.add_argument("--folder", type=Path, default=Path("build/bench"), help="needs 20 GB")
-    parser.add_argument("--only", default="", help="only jobs whose title holds this")
-    parser.add_argument("--most-seconds", type=float, default=300)
-    options = parser.parse_args()
-    out, all_right = options.folder / "out" / "result.onnx", True
+    options = parse_options()
     options.folder.mkdir(parents=True, exist_ok=True)
-    print(
-        "| Job | Tool | Seconds | Peak MB | Time over padcli's | Output "
-        "|\n|---|---|--:|--:|--:|---|"
-    )
-    for job, name, opset, peers in JOBS:
-        title, model = (
-            f"{job} {name}{f' to {opset}' if opset else ''}",
-            options.folder / f"{name}.onnx",
-        )
-        if options.only not in title:
+    bench, all_right = Bench(options), True
+    print("| Job | Tool | Seconds | Processor seconds | Peak MB | Time over padcli's | Output |")
+    print("|---|---|--:|--:|--:|--:|---|")
+    for job in [*JOBS, *(LARGE_JOBS if options.large else ())]:
+        if options.only not in job.title:
             continue
-        if not model.exists():
-            subprocess.run([options.peers, MODELS, "build", name, model], check=True)
+        if job.model == "swin" and not options.swin:
+            print(f"| {job.title} | not run without --swin | | | | | |")
+            continue
         ours = 0.0
-        for tool in ("padcli", *peers):
-            command = command_of(tool, job, model, out, opset, options.peers)
-            costs: list[Cost] = []
-            while len(costs) < 3 and sum(cost.seconds for cost in costs) < 12:  # the best of these
-                shutil.rmtree(out.parent, ignore_errors=True)
-                out.parent.mkdir()
-                os.sync()  # or one tool pays for writing out the last one's file
-                costs.append(measured(command, options.most_seconds))
-            best = min(costs)
-            verdict = "right" if best.succeeded else "failed"
-            if best.succeeded and job != "verify" and tool != "cp":
-                check = subprocess.run(
-                    [options.peers, MODELS, "check", model, out], capture_output=True, check=False
-                )
-                verdict = "wrong" if check.returncode else "right"
-            ours = ours or best.seconds
+        for tool in ("padcli", *job.peers):
+            cost = bench.best_cost(tool, job)
+            verdict = bench.verdict(tool, job, cost)
+            ours = ours or cost.seconds
             all_right &= verdict == "right" or tool != "padcli"
-            figures = f"{best.seconds:.2f} | {best.megabytes:,.0f} | {best.seconds / ours:.2f}"
-            print(
-                f"| {title if tool == 'padcli' else ''} | {tool} | {figures} | {verdict} |",
-                flush=True,
-            )
-    shutil.rmtree(out.parent, ignore_errors=True)
+            cells = [job.title if tool == "padcli" else "", tool]
+            cells += [f"{cost.seconds:.2f}", f"{cost.processor_seconds:.2f}"]
+            cells += [f"{cost.megabytes:,.0f}", f"{cost.seconds / ours:.2f}", verdict]
+            print(f"| {' | '.join(cells)} |", flush=True)
+    shutil.rmtree(bench.out, ignore_errors=True)
     sys.exit(not all_right)
 
 

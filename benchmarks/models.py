@@ -1,4 +1,4 @@
-"""Build the benchmark's models and check results: `models.py build|check|run ...`.
+"""Build the benchmark's models and check results: `models.py build|build-tiny|check|run ...`.
 
 A model is an opset-10 stack of Cast(constant), Pad, MatMul, Add and Clip.
 """
@@ -12,10 +12,18 @@ import numpy as np
 import onnxruntime
 
 STACKS = {  # blocks, width, external data
+    "tiny": (2, 8, False),
+    "256mb": (15, 2048, False),
     "1gb": (64, 2048, False),
     "5gb": (320, 2048, True),
     "10k": (2_000, 8, False),
+    "20k": (4_000, 8, False),
     "100k": (20_000, 8, False),
+}
+FOLDERS = {  # models, and their stack
+    "50-tiny": (50, (2, 8, False)),
+    "10-external": (10, (20, 32, True)),
+    "100-external": (100, (20, 32, True)),
 }
 PUBLISHED = {
     "piper": ("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
@@ -23,10 +31,10 @@ PUBLISHED = {
 }
 
 
-def stack(path: Path, blocks: int, width: int, external: bool) -> None:
+def stack(path: Path, blocks: int, width: int, external: bool, seed: int = 0) -> None:
     from onnx import TensorProto, helper, numpy_helper  # not for `run`, which is timed
 
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(seed)
     ends = [helper.make_tensor_value_info(f"x{n}", 1, ["batch", width]) for n in (0, blocks)]
     model = helper.make_model(
         helper.make_graph([], "stack", ends[:1], ends[1:]),
@@ -60,9 +68,16 @@ def stack(path: Path, blocks: int, width: int, external: bool) -> None:
     path.write_bytes(model.SerializeToString())
 
 
-def build(name: str, path: Path) -> None:
+def build(name: str, path: Path, tiny: bool) -> None:
+    """A folder's name with `-earlier` gives the same models with other weights."""
     if name in STACKS:
-        stack(path, *STACKS[name])
+        blocks, width, external = STACKS[name]
+        stack(path, *((3, 32) if tiny else (blocks, width)), external)
+    elif (folder := name.removesuffix("-earlier")) in FOLDERS:
+        count, sizes = FOLDERS[folder]
+        path.mkdir()
+        for index in range(3 if tiny else count):
+            stack(path / f"m{index}.onnx", *sizes, seed=index + count * (name != folder))
     else:
         from huggingface_hub import hf_hub_download
 
@@ -80,12 +95,22 @@ def outputs(path: Path) -> list[np.ndarray]:
     elif first.name == "input_ids":
         feeds = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
     else:
-        feeds = {"x0": np.linspace(-2, 2, 2 * first.shape[1], dtype=np.float32).reshape(2, -1)}
+        shape = [
+            size if isinstance(size, int) else 2 if axis == 0 else 64
+            for axis, size in enumerate(first.shape)
+        ]
+        feeds = {first.name: np.linspace(-2, 2, np.prod(shape), dtype=np.float32).reshape(shape)}
     return session.run(None, feeds)
 
 
 def check(original: Path, result: Path) -> None:
     """The original's output is kept beside it, since several results are held against it."""
+    if original.is_dir():
+        models = list(original.glob("*.onnx"))
+        for model in models:
+            check(model, result / model.name)
+        assert len(list(result.glob("*.data"))) <= len(models), "replaced data was left behind"
+        return
     kept = original.with_suffix(".npy")
     if not kept.exists():
         np.save(kept, outputs(original)[0])
@@ -94,8 +119,8 @@ def check(original: Path, result: Path) -> None:
 
 
 if __name__ == "__main__":
-    if sys.argv[1] == "build":
-        build(sys.argv[2], Path(sys.argv[3]))
+    if sys.argv[1] in ("build", "build-tiny"):
+        build(sys.argv[2], Path(sys.argv[3]), tiny=sys.argv[1] == "build-tiny")
     elif sys.argv[1] == "check":
         check(Path(sys.argv[2]), Path(sys.argv[3]))
     else:  # run: load and run each model once, which is what a verification cannot do without

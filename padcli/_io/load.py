@@ -45,6 +45,11 @@ def open_model(source: Path | ModelProto) -> Iterator[ModelFile]:
             if isinstance(source, Path)
             else _from_message(source, weights)
         )
+    except DecodeError as error:  # from the caller's work, which serialises and parses messages
+        if "depth" not in str(error).lower():
+            raise
+        label = source if isinstance(source, Path) else "the model"
+        raise BadModelError(f"{label}: once it is rewritten or inlined, {TOO_DEEP}") from None
     finally:
         weights.close()
 
