@@ -34,7 +34,7 @@ def test_a_path_and_a_message_give_the_same_file(tmp_path):
 
 
 def test_an_unchanged_model_needs_no_run():
-    report = padcli.fold(parse("g (float[2] x) => (float[2] y) { y = acme.Frob(x) }", acme=1))
+    report = padcli.fold(parse("g (float[2] x) => (float[2] y) { y = Relu(x) }"))
     assert (report.changed, report.verification.verdict, report.verification.runs) == (
         False,
         "pass",

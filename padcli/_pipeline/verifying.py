@@ -17,6 +17,7 @@ from padcli._pipeline.transform import check_pins
 from padcli._progress import Progress, no_progress
 from padcli._spec.caveats import CaveatLog
 from padcli._verify import are_identical, verify_models
+from padcli._verify.deployed import check_unchanged, combined
 from padcli._verify.inputs.samples import unmatched_verify_dims
 from padcli._verify.precision import verify_precision, with_precision_advice
 from padcli.errors import BadModelError, UsageError
@@ -38,7 +39,7 @@ def verify_result(
             b = (
                 stack.enter_context(open_model(result))
                 if isinstance(result, Path)
-                else result.copy()
+                else _as_if_loaded(result)
             )
         except BadModelError as error:
             raise AssertionError(f"the written model cannot be read back: {error}") from error
@@ -46,14 +47,26 @@ def verify_result(
         sizes = pin_inputs(a, pins)
         _check_verify_dims(a, pins, options)
         # The user's own files and runtime are tried even so, or a mistake in them would lie hidden.
-        uses_defaults = (
-            not (options.inputs or options.verify_dims or options.custom_ops)
-            and options.provider == VerifyOptions.provider
+        uses_defaults = not (
+            options.inputs or options.verify_dims or options.custom_ops or _names_runtime(options)
         )
-        if uses_defaults and are_identical(a, b):
-            return VerifyReport("pass", "the result is the same model, so nothing had to run")
         labels = ("the original", "the result")
+        is_same = uses_defaults and are_identical(a, b)
+        if is_same and (report := check_unchanged(b, labels[1], options)):
+            return report
         return verify_models(a, b, labels, sizes, options, progress, caveats)
+
+
+def _as_if_loaded(result: ModelFile) -> ModelFile:
+    """A runtime gets a model as it was loaded, so an edited one must not pass for its file."""
+    if result.is_unchanged():
+        return result.copy()
+    return replace(result.copy(), as_loaded=result.proto.SerializeToString(), is_binary_file=False)
+
+
+def _names_runtime(options: VerifyOptions) -> bool:
+    named = options.runtime, options.runtime_python, options.provider
+    return named != (None, None, VerifyOptions.provider)
 
 
 def verify_pair(
@@ -73,9 +86,14 @@ def verify_pair(
         request = a, b, ("A", "B"), sizes, options, progress
         if options.min_snr is None:
             report = verify_models(*request, CaveatLog(strict))
-            report = with_precision_advice(report, *request)
+            if report.runtime is None:
+                report = with_precision_advice(report, *request)
         else:
             report = verify_precision(*request)
+            if report.verdict != "differ" and _names_runtime(options):
+                # B is off A on purpose, so in the runtime it is held to its own results.
+                there = verify_models(b, b.copy(), ("B", "B"), sizes, options, progress)
+                report = combined(report, there)
         a.weights.check_unchanged()
         b.weights.check_unchanged()
         return report, describe_files([*a.weights.sources, *b.weights.sources], hashes)

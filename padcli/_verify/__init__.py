@@ -11,6 +11,7 @@ from padcli._io.model_file import ModelFile
 from padcli._progress import Progress, no_progress
 from padcli._runtimes.runtime import InstalledRuntime, installed_runtime
 from padcli._spec.caveats import CaveatLog
+from padcli._verify.deployed import check_deployed
 from padcli._verify.diff.canonical_node import model_digest
 from padcli._verify.diff.interface import Labels, compare_interfaces
 from padcli._verify.diff.model_info import ModelInfo, indexed_copy
@@ -91,6 +92,7 @@ def verify_in(
     samples = read_samples(infos[0], options)
     runs = _make_runs(infos, pinned, options, sessions, progress)
     report = Verifier(runs, [*samples.feeds], seeds_match, regions_agree).verdict()
+    report = check_deployed(report, sessions, infos, runs.ordinary_feeds, options, progress)
     return samples.added_to(replace(report, notes=(*report.notes, *notes)))
 
 
