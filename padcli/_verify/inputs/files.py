@@ -12,12 +12,6 @@ from padcli._io.atomic import write_file, writing
 from padcli._io.tensors import from_array
 from padcli._verify.diff.model_info import ModelInfo
 from padcli._verify.execute.sessions import Feeds
-from padcli._verify.inputs.samples import read_samples
-from padcli.options import VerifyOptions
-
-
-def read_input_sets(info: ModelInfo, options: VerifyOptions) -> list[Feeds]:
-    return [*read_samples(info, options).feeds]
 
 
 def save_inputs(feeds: Feeds, info: ModelInfo, path: Path) -> Path:

@@ -14,9 +14,10 @@ from padcli._ir.constants import read_constant
 from padcli._ir.input_shapes import interface_inputs
 from padcli._spec.dtypes import DATA_TYPES
 from padcli._verify.diff.model_info import ModelInfo
-from padcli._verify.inputs.generate import integer_limits, tensor_dims
+from padcli._verify.inputs.generate import integer_limits
 from padcli._verify.inputs.sample_paths import Sample, SampleReader
 from padcli._verify.inputs.sample_types import MisfitError, converted, fits
+from padcli._verify.inputs.sizes import tensor_dims
 from padcli.errors import UsageError
 from padcli.options import VerifyOptions
 from padcli.reports import VerifyReport

@@ -1,48 +1,39 @@
-"""Find inputs that the first model runs on, learning from each failure."""
+"""Find inputs that the first model runs on, within limits on tries, time and memory."""
 
 from __future__ import annotations
 
-import collections
+import functools
 import itertools
 import math
-import re
+import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 import numpy as np
 from onnx import TensorProto
 
-from padcli._io.limits import MAX_GENERATED_BYTES
-from padcli._io.tensors import to_array
 from padcli._ir.core import Value
 from padcli._runtimes.process import RejectedError
 from padcli._spec.dtypes import DATA_TYPES
 from padcli._verify.diff.model_info import ModelInfo
 from padcli._verify.execute.sessions import Feeds
 from padcli._verify.inputs.constraints import Constraints
-from padcli._verify.inputs.generate import (
-    MAX_CONTROL_SIZE,
-    STYLES,
-    InputGenerator,
-    InputSpec,
-    shape_of,
-    special_values,
-    tensor_dims,
-)
-from padcli._verify.inputs.sizes import (
-    Dimension,
-    Sizes,
-    candidate_sizes,
-    other_sizes,
-    sizes_from_error,
-)
+from padcli._verify.inputs.decoder import CALLS, Call
+from padcli._verify.inputs.feeds import FeedMaker
+from padcli._verify.inputs.generate import MAX_CONTROL_SIZE, special_values
+from padcli._verify.inputs.size_choices import SizeChoices
+from padcli._verify.inputs.sizes import Dimension, Sizes, other_sizes, tensor_dims
+from padcli._verify.inputs.spec import STYLES, InputSpec
+from padcli._verify.inputs.tries import Tries
 from padcli.options import VerifyOptions
 
 T = TypeVar("T")
 _USUAL_RUNS, _MAX_USUAL_RUNS = 4, 13
 _MAX_FAILURES_PER_RUN, _MAX_FAILURES = 120, 900
-_MAX_OVERRIDDEN = 4096  # elements; larger defaults are weights
+_MAX_FAILED_SECONDS = 60.0  # for all tries together
+_RANKS = (2, 4, 3, 1, 5)  # for inputs that declare none, the likeliest first
+_FLOATS = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.DOUBLE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +44,7 @@ class InputRequest:
     given: Feeds
     sizes: Sizes = field(default_factory=dict)
     extreme: str = ""
-    is_optional: bool = False  # one try, since the model may well not take it
+    is_optional: bool = False  # no search, since the model may well not take it
     is_typical: bool = False  # as real data is: no wide or special values, and defaults left alone
 
 
@@ -66,32 +57,61 @@ class InputSearch:
         self.constraints = constraints
         self.options = options
         self.pinned = {**options.verify_dims, **pinned}
-        self.weights = info.file.weights
-        self.required = [value for value in info.main.inputs if value.initializer is None]
-        self.overridable = [
-            value
-            for value in info.main.inputs
-            if isinstance(value.initializer, TensorProto)
-            and math.prod(value.initializer.dims) <= _MAX_OVERRIDDEN
-            and value.dtype < TensorProto.COMPLEX64
-        ]
         self.first_error: RejectedError | None = None
+        self._info = info
+        self._maker = FeedMaker(info.main, constraints, options.input_ranges)
+        self.required = self._maker.required
+        self._accepted: Sizes | None = None  # the first sizes that the model ran at
         self._failures = 0
+        self._seconds_left = options.timeout or _MAX_FAILED_SECONDS
+
+    @functools.cached_property
+    def _choices(self) -> SizeChoices:
+        masks = [v.name for v in self.required if self.constraints.inputs[v.name].is_mask]
+        return SizeChoices(self._info.main, masks, self.constraints.sizes | self.pinned)
 
     def usual_runs(self) -> int:
         """Enough for every value that a control input is compared with."""
-        if not (self.required or self.overridable):
+        if not (self.required or self._maker.overridable):
             return 1
-        counts = [
-            len(special_values(self.constraints.inputs[value.name], DATA_TYPES[value.dtype])) + 1
-            for value in self.required
-            if value.dtype in DATA_TYPES and _is_control(value) and 0 not in (value.shape or ())
-        ]
-        return min(max([_USUAL_RUNS, *counts]), _MAX_USUAL_RUNS)
+        count = _USUAL_RUNS
+        for value in filter(_is_control, self.required):
+            if value.dtype in DATA_TYPES and 0 not in (value.shape or ()):
+                values = special_values(
+                    self.constraints.inputs[value.name], DATA_TYPES[value.dtype]
+                )
+                count = max(count, len(values) + 1)
+        return min(count, _MAX_USUAL_RUNS)
 
-    def free_dimensions(self, given: Feeds) -> list[Dimension]:
-        known = self.sizes_of(given)
-        return [d for d in self._dimensions(0, given) if d.label not in known]
+    def sizes_of(self, feeds: Feeds) -> Sizes:
+        """The sizes that these inputs, the user's pins and the weights settle."""
+        known = self.constraints.sizes | self.pinned
+        for value in self.required:
+            fed = feeds.get(value.name)
+            shape = getattr(fed[0] if isinstance(fed, list) and fed else fed, "shape", ())
+            sizes = zip(tensor_dims(value.name, value.fact.proto, len(shape)), shape, strict=False)
+            known |= {label: size for label, size in sizes if isinstance(label, str)}
+        return known
+
+    def free_dimensions(self, given: Feeds, rank: int = 0) -> list[Dimension]:
+        """`rank` is taken for inputs that declare none."""
+        known, found = self.sizes_of(given), {}
+        for value in (value for value in self.required if value.name not in given):
+            dims = tensor_dims(value.name, value.fact.proto, rank)
+            channels = math.prod(size for size in dims if isinstance(size, int))
+            may_be_time = value.dtype in _FLOATS and channels <= 2
+            for axis, label in enumerate(dims):
+                if isinstance(label, str) and label not in known and label not in found:
+                    found[label] = Dimension(label, axis, len(dims), may_be_time)
+        return list(found.values())
+
+    def is_empty_cache(self, name: str, feeds: Feeds) -> bool:
+        """Whether an input has no elements only because a decoder has seen no tokens yet."""
+        value, fed = self._info.main.values[name], feeds[name]
+        if getattr(fed, "size", 1) or not (decoder := self._choices.decoder):
+            return False
+        sizes = zip(tensor_dims(name, value.fact.proto, fed.ndim), fed.shape, strict=False)
+        return all(label in decoder.past for label, size in sizes if size == 0)
 
     def special_sizes(self) -> Iterator[Sizes]:
         """Sizes around those that the graphs compare a size with."""
@@ -102,15 +122,15 @@ class InputSearch:
 
     def variations(self, feeds: Feeds, given: Feeds) -> list[InputRequest]:
         """Runs with the sizes and control inputs of `feeds`, and data of each style."""
-        controls = given | {
-            name: value
-            for name, value in feeds.items()
-            if isinstance(value, np.ndarray)
-            and value.size <= MAX_CONTROL_SIZE
-            and (value.dtype.kind != "f" or self.constraints.inputs[name].special_values)
-        }
-        runs = range(len(STYLES) if len(controls) < len(feeds) else 0)
-        return [InputRequest(run_index, controls, self.sizes_of(feeds)) for run_index in runs]
+        controls = dict(given)
+        for name, fed in feeds.items():
+            is_small = isinstance(fed, np.ndarray) and fed.size <= MAX_CONTROL_SIZE
+            if is_small and (fed.dtype.kind != "f" or self.constraints.inputs[name].special_values):
+                controls[name] = fed
+        if len(controls) >= len(feeds):
+            return []
+        sizes = self.sizes_of(feeds)
+        return [InputRequest(run_index, controls, sizes) for run_index in range(len(STYLES))]
 
     def resized(self, feeds: Feeds) -> Iterator[InputRequest]:
         """Requests with the control inputs of `feeds`, at sizes that the model may not accept."""
@@ -127,140 +147,57 @@ class InputSearch:
 
     def find(self, request: InputRequest, attempt: Callable[[Feeds], T]) -> tuple[Feeds, T] | None:
         """The first inputs on which `attempt` raises no RejectedError."""
-        known = self.sizes_of(request.given) | request.sizes
-        fresh = itertools.islice(self._specs(request, known), 1 if request.is_optional else None)
-        waiting: collections.deque[InputSpec] = collections.deque()
-        tried: set[str] = set()
-        error_counts: collections.Counter[str] = collections.Counter()
+        settled = self.sizes_of(request.given)
+        tries = self._tries(request, settled | request.sizes)
+        if request.is_optional:
+            specs = tries.as_asked(settled)
+        elif request.sizes and self._accepted:
+            specs = tries.near(self._accepted)
+        else:
+            specs = tries.searching()
         last_failure = min(self._failures + _MAX_FAILURES_PER_RUN, _MAX_FAILURES)
-        while self._failures < last_failure:
-            spec = waiting.popleft() if waiting else next(fresh, None)
-            if spec is None:
-                break
-            if repr(spec) in tried:
+        for spec in specs:
+            if not self._choices.fits_in_memory(spec.sizes, settled):
                 continue
-            tried.add(repr(spec))
+            started = time.monotonic()
             try:
-                feeds = self._feeds(spec, request.given)
-                return feeds, attempt(feeds)
+                feeds = self._maker.make(spec, request.given)
+                result = attempt(feeds)
             except RejectedError as error:
                 self._failures += 1
+                self._seconds_left -= time.monotonic() - started
                 self.first_error = self.first_error or error
-                kind = re.sub(r"-?\d+", "", str(error))
-                error_counts[kind] += 1
-                waiting.extendleft(reversed(_other_values(spec, str(error), error_counts[kind])))
-                for sizes in (
-                    sizes_from_error(spec.sizes, str(error)) if error_counts[kind] <= 2 else ()
-                ):
-                    waiting.append(replace(spec, sizes=sizes | known))
+                if self._failures >= last_failure or self._seconds_left < 0:
+                    break
+                tries.refused(spec, str(error))
+            else:
+                self._accepted = self._accepted or spec.sizes
+                return feeds, result
         return None
 
-    def _dimensions(self, rank: int, given: Feeds) -> list[Dimension]:
-        found: dict[str, Dimension] = {}
-        for value in self.required:
-            dims = () if value.name in given else tensor_dims(value.name, value.fact.proto, rank)
-            for axis, label in enumerate(dims):
-                if isinstance(label, str):
-                    found.setdefault(label, Dimension(label, axis, len(dims)))
-        return list(found.values())
-
-    def sizes_of(self, feeds: Feeds) -> Sizes:
-        """The sizes that these inputs, the user's pins and the weights settle."""
-        known = self.constraints.sizes | self.pinned
-        for value in self.required:
-            fed = feeds.get(value.name)
-            shape = getattr(fed[0] if isinstance(fed, list) and fed else fed, "shape", ())
-            sizes = zip(tensor_dims(value.name, value.fact.proto, len(shape)), shape, strict=False)
-            known |= {label: size for label, size in sizes if isinstance(label, str)}
-        return known
-
-    def _specs(self, request: InputRequest, known: Sizes) -> Iterator[InputSpec]:
+    def _tries(self, request: InputRequest, fixed: Sizes) -> Tries:
         lacks_rank = any(value.dtype and value.shape is None for value in self.required)
-        by_rank = []
-        for rank in (2, 4, 3, 1, 5) if lacks_rank else (2,):
-            free = [d for d in self._dimensions(rank, request.given) if d.label not in known]
-            by_rank.append(
-                [(rank, sizes | known) for sizes in candidate_sizes(free, request.run_index)]
-            )
-        plans = [plan for step in itertools.zip_longest(*by_rank) for plan in step if plan]
-        for positive_only, (rank, sizes) in itertools.product((False, True), plans):
-            yield InputSpec(
-                self.options.seed,
-                request.run_index,
-                sizes,
-                rank,
-                extreme=request.extreme,
-                positive_only=positive_only,
-                overrides_defaults=bool(self.overridable)
-                and request.run_index % 2 == 1
-                and not (positive_only or request.is_typical),
-                is_typical=request.is_typical,
-            )
+        free = {
+            rank: [d for d in self.free_dimensions(request.given, rank) if d.label not in fixed]
+            for rank in (_RANKS if lacks_rank else _RANKS[:1])
+        }
+        return Tries(self._choices, self._base_spec(request), free, fixed)
 
-    def _feeds(self, spec: InputSpec, given: Feeds) -> Feeds:
-        missing = [value for value in self.required if value.name not in given]
-        size = sum(4 * math.prod(shape_of(v.name, v.fact.proto, spec)) for v in missing)
-        if size > MAX_GENERATED_BYTES:
-            raise RejectedError(
-                f"they would take {size:,} bytes, past the limit of {MAX_GENERATED_BYTES:,}"
-            )
-        lengths = self._sequence_lengths(spec, given)
-        ranges = self.options.input_ranges
-        feeds = {}
-        for value in missing:
-            name, constraints = value.name, self.constraints.inputs[value.name]
-            generator = InputGenerator(name, constraints, spec, ranges.get(name), lengths)
-            feeds[name] = generator.make(value.fact.proto)
-        if spec.overrides_defaults:
-            feeds |= {value.name: self._near_default(value, spec) for value in self.overridable}
-        return feeds | given
-
-    def _sequence_lengths(self, spec: InputSpec, given: Feeds) -> dict[str, int]:
-        """For each input with more than one axis, the size that a length would refer to."""
-        lengths = {}
-        for value in self.required:
-            dims = tensor_dims(value.name, value.fact.proto, spec.rank)
-            if value.name in given:
-                shape = getattr(given[value.name], "shape", ())
-            else:
-                shape = shape_of(value.name, value.fact.proto, spec)
-            dynamic = [n for n, d in zip(shape[1:], dims[1:], strict=False) if isinstance(d, str)]
-            if len(shape) > 1:
-                lengths[value.name] = next(
-                    iter(dynamic or sorted(n for n in shape[:2] if n > 1)), 1
-                )
-        return lengths
-
-    def _near_default(self, value: Value, spec: InputSpec) -> object:
-        """A default is a valid value, so one near it probably is too."""
-        assert isinstance(value.initializer, TensorProto)
-        default = to_array(value.initializer, self.weights)
-        if default.dtype.kind == "f":
-            return np.asarray(default * 1.25 + 0.125 * (spec.run_index % 4 == 3), default.dtype)
-        if default.dtype.kind in "iu":
-            return np.asarray(
-                default + 1 if spec.run_index % 4 == 1 else np.flip(default), default.dtype
-            ).copy()
-        return np.asarray(~default) if default.dtype.kind == "b" else default
+    def _base_spec(self, request: InputRequest) -> InputSpec:
+        call: Call = CALLS[request.run_index % len(CALLS)]
+        if request.is_typical and call == "padded prompt":  # what a padded token gives is unused
+            call = "prompt"
+        is_odd = request.run_index % 2 == 1
+        return InputSpec(
+            self.options.seed,
+            request.run_index,
+            call=call,
+            extreme=request.extreme,
+            is_typical=request.is_typical,
+            overrides_defaults=bool(self._maker.overridable) and is_odd and not request.is_typical,
+        )
 
 
 def _is_control(value: Value) -> bool:
     sizes = value.shape or ()
     return None not in sizes and math.prod(filter(None, sizes)) <= MAX_CONTROL_SIZE
-
-
-def _other_values(spec: InputSpec, error: str, times_seen: int) -> list[InputSpec]:
-    """The same sizes with other values, if the error may be about values."""
-    others = [replace(spec, overrides_defaults=False)] if spec.overrides_defaults else []
-    missed = re.search(r"idx=(-\d+) must be within the inclusive range \[-?\d+,(\d+)", error)
-    if missed and spec.below and times_seen <= 4:  # ids from which the model subtracts
-        others.append(replace(spec, shift=spec.shift - int(missed[1])))
-    if bound := re.search(r"range \[-?\d+, ?(\d+)\]", error):
-        others.append(replace(spec, below=min(int(bound[1]) + 1, spec.below or 1 << 62)))
-    if re.search(r"ind(ex|ices)|out of (data )?(range|bounds)|sequence_lens", error, re.IGNORECASE):
-        others.append(replace(spec, below=1 if spec.below else 2))
-    if times_seen == 1 and re.search(
-        r"by zero|stod|stoll|negative|invalid value", error, re.IGNORECASE
-    ):
-        others.append(replace(spec, positive_only=True))
-    return others
