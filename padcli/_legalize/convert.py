@@ -72,7 +72,7 @@ def downgrade_model(
 def check_lowerable(ops: Iterable[str]) -> frozenset[str]:
     """The operators that --lower names. Each must have an expansion."""
     for op in ops:
-        if not rules_for(op, OPERATOR):
+        if all(rule.after_steps for rule in rules_for(op, OPERATOR)):
             raise UsageError(f"--lower {op}: padcli has no expansion for that operator")
     return frozenset(ops)
 

@@ -22,7 +22,7 @@ from padcli._rewrite.dead_code import is_dead, remove_dead_code
 from padcli._rewrite.rewriter import Patch, Rewriter
 from padcli._rewrite.rule import CannotConvertError, Rule, rules_for
 from padcli._rewrite.specialize import analyze_and_specialize
-from padcli._spec.causes import DTYPE, FORM, OPERATOR, RANK, SIGNATURE, Cause
+from padcli._spec.causes import DTYPE, FORM, KERNEL, OPERATOR, RANK, SIGNATURE, Cause
 from padcli._spec.schemas import signature_at
 from padcli._spec.versions import causes_between, version_at
 from padcli._targets.profile import is_standard
@@ -35,6 +35,7 @@ _OUTCOME_OF = {
     "operator": "expanded",
     "negative axis": "axes counted from the front",
     "dtype": "through another type",
+    "kernel": "through another type",
     "rank": "through another rank",
     "form": "in another form",
 }
@@ -304,7 +305,7 @@ class Legalizer:
     def _remove_cause(self, node: Node, illegal: Illegal, depth: int, result: _Result) -> bool:
         """Apply the first rule that works. False if none applies to a node that may stay."""
         op, failure = node.qualified_op, None
-        for rule in _candidates(op, illegal.cause):
+        for rule in _candidates(op, illegal):
             if illegal.is_restriction and (rule, op) in self._active:
                 continue  # two spellings of each other, and the target has neither
             self._active.append((rule, op))
@@ -372,10 +373,15 @@ def _steps_need_facts(op: str, source: int, target: int) -> bool:
     return any(rule.needs_facts for cause in causes for rule in rules_for(op, cause))
 
 
-def _candidates(op: str, cause: Cause) -> list[Rule]:
-    """An expansion also gets round a dtype, a rank or a form: other operators may have it."""
-    expansions = rules_for(op, OPERATOR) if cause in (DTYPE, RANK, FORM) else []
-    return rules_for(op, cause) + [rule for rule in expansions if not rule.after_steps]
+def _candidates(op: str, illegal: Illegal) -> list[Rule]:
+    """The rules for the cause, and then those that may get round it."""
+    cause = illegal.cause
+    if cause != DTYPE and not illegal.is_restriction:
+        return rules_for(op, cause)
+    # A restriction may have several conditions, and it is enough to escape one.
+    causes = (cause, FORM, RANK, OPERATOR) if cause in (KERNEL, RANK, FORM) else (cause, OPERATOR)
+    found = dict.fromkeys(rule for each in causes for rule in rules_for(op, each))
+    return [rule for rule in found if not rule.after_steps]
 
 
 def _refusal(illegal: Illegal, failure: _BlockedError | None) -> _BlockedError:

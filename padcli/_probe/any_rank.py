@@ -148,6 +148,7 @@ def _padding(s: Sizes) -> Iterator[Case]:
         yield case("Pad", x, constant([*others, -1, *others, 2]), mode=mode, opset=opset)
     yield case("Pad", x, constant([*others, s[-1] + 2, *others, 0]), mode="wrap", opset=19)
     yield case("Pad", x, constant([*others, 1, *others, 2]), number(1))
+    yield case("Pad", x, constant([*others, 1, *others, 2]), weights(1))
     yield case("Pad", x, constant([1, 2]), None, constant([-1]))
     yield case("CenterCropPad", x, constant([s[-1] + 3]), axes=[-1])
 

@@ -17,8 +17,8 @@ from padcli._probe import any_rank, extensions, fixed_rank
 from padcli._probe.case import Case, data
 from padcli._spec.dtypes import Array, dtype_name
 from padcli._spec.schemas import signature_at
+from padcli._spec.traits import DATA_INPUT
 from padcli._spec.versions import STEPS, VERSIONS, newest_target, version_at
-from padcli._targets.restriction import DATA_INPUT
 from padcli.errors import PadcliError
 
 OLDEST_OPSET = 9

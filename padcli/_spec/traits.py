@@ -12,6 +12,12 @@ REDUCTIONS = _ops(
     """ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd
     ReduceSum ReduceSumSquare"""
 )
+BROADCASTING = _ops(
+    """Add And Div Equal Greater GreaterOrEqual Less LessOrEqual Max Mean Min Mod Mul Or Pow Sub Sum
+    Where Xor"""
+)
+# The input whose dtype and rank count as the node's, where that is not the first.
+DATA_INPUT = {"Where": 1, "OneHot": 2}
 READS_ONLY_SHAPE = _ops("Shape Size")
 MAY_BE_RANDOM = _ops(
     "Bernoulli Dropout Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike"

@@ -9,13 +9,10 @@ from padcli._ir.bounds import bounds_of
 from padcli._ir.constants import read_constant
 from padcli._ir.core import Node, Value
 from padcli._spec.dtypes import DATA_TYPES
-from padcli._spec.traits import REDUCTIONS
+from padcli._spec.traits import BROADCASTING, REDUCTIONS
 
 _MAX_ELEMENTS = 1 << 20
-_BROADCASTING = (
-    "Add And Div Equal Greater GreaterOrEqual Less LessOrEqual Max Mean Min Mod Mul Or Pow Sub Sum "
-    "Where Xor"
-)
+_BROADCASTING = " ".join(sorted(BROADCASTING))
 _WINDOWED = "AveragePool Conv ConvTranspose MaxPool"
 
 
@@ -119,6 +116,9 @@ FORMS = {
     "a higher rank": Form("Expand", lambda node: node.output.rank != node.operand(0).rank),
     "negative pads": Form("Pad", _has_negative("pads", 1)),
     "pads on outer axes": Form("Pad", _pads_outer_axes),
+    "a fill that is no scalar": Form(
+        "Pad", lambda node: bool(node.input(2) and node.operand(2).rank)
+    ),
     "asymmetric pads": Form(_WINDOWED, _has_asymmetric_pads),
     "negative indices": Form("Gather GatherElements GatherND", _has_negative("indices", 1)),
     "a scalar index": Form("Gather", _second_has_rank(0)),

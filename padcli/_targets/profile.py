@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 from padcli._ir.core import Node
-from padcli._spec.causes import DTYPE, OPERATOR, RANK, Cause
+from padcli._spec.causes import KERNEL, OPERATOR, RANK, Cause
 from padcli._spec.dtypes import dtype_name
 from padcli._spec.versions import VERSIONS
 from padcli._targets.restriction import Restriction, data_of
@@ -59,7 +59,7 @@ class Profile:
             return RANK, f"{self.name} has no rank above {self.max_rank}"
         data = data_of(node)
         if data and dtype_name(data.dtype) in self.unsupported_dtypes and op != "Cast":
-            return DTYPE, f"{self.name} does not compute in {dtype_name(data.dtype)}"
+            return KERNEL, f"{self.name} does not compute in {dtype_name(data.dtype)}"
         return None
 
 

@@ -10,15 +10,15 @@ from typing import Any
 from padcli._ir.attributes import attribute_value
 from padcli._ir.constants import is_constant
 from padcli._ir.core import Node, Value
-from padcli._spec.causes import DTYPE, FORM, OPERATOR, RANK, Cause
+from padcli._spec.causes import FORM, KERNEL, OPERATOR, RANK, Cause
 from padcli._spec.dtypes import dtype_name
 from padcli._spec.schemas import schema_at
+from padcli._spec.traits import DATA_INPUT
 from padcli._spec.versions import version_at
 from padcli._targets.forms import has_form
 
 # What a list holds on every axis when it is absent. Schemas give no default for these.
 _NEUTRAL_ELEMENT = {"dilations": 1, "strides": 1, "pads": 0, "output_padding": 0}
-DATA_INPUT = {"Where": 1, "OneHot": 2}
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Restriction:
     @property
     def cause(self) -> Cause:
         if self.dtypes:
-            return DTYPE
+            return KERNEL
         if self.ranks:
             return RANK
         return FORM if any(self._conditions()) else OPERATOR

@@ -48,14 +48,14 @@ def pad_19_18(b: Rewriter, node: Node) -> Outputs:
     x, amounts = node.operand(0), node.operand(1)
     if constant_of(amounts) is not None:
         return _pad_without_pad(b, node)
-    axes = _padded_axes(node)
+    axes = padded_axes(node)
     for index, axis in enumerate(axes):
         begin, end = (b.slice(amounts, 0, i, i + 1) for i in (index, index + len(axes)))
         x = _wrapped_at_run_time(b, x, axis, begin, end)
     return x
 
 
-def _padded_axes(node: Node) -> list[int]:
+def padded_axes(node: Node) -> list[int]:
     if given := node.input(3):
         return require_ints(given, "axes")
     count = node.operand(1).size_of(0)
@@ -76,7 +76,7 @@ def _wrapped_at_run_time(b: Rewriter, x: Value, axis: int, begin: Value, end: Va
 def _pad_without_pad(b: Rewriter, node: Node) -> Value:
     """Any mode and type, for constant amounts."""
     x, mode = node.operand(0), node.get("mode", "constant")
-    amounts, axes = require_ints(node.operand(1), "amounts"), _padded_axes(node)
+    amounts, axes = require_ints(node.operand(1), "amounts"), padded_axes(node)
     if len(amounts) != 2 * len(axes):
         raise CannotConvertError("it does not have two amounts for each axis")
     for axis, begin, end in zip(axes, amounts, amounts[len(axes) :], strict=False):
@@ -84,13 +84,13 @@ def _pad_without_pad(b: Rewriter, node: Node) -> Value:
             x = b.slice(x, axis, max(-begin, 0), end if end < 0 else END)
         begin, end = max(begin, 0), max(end, 0)
         if (begin or end) and mode == "constant":
-            x = _filled(b, x, axis, begin, end, node.input(2))
+            x = filled(b, x, axis, begin, end, node.input(2))
         elif begin or end:
-            x = _bordered(b, x, axis, begin, end, mode)
+            x = bordered(b, x, axis, begin, end, mode)
     return x
 
 
-def _filled(b: Rewriter, x: Value, axis: int, begin: int, end: int, fill: Value | None) -> Value:
+def filled(b: Rewriter, x: Value, axis: int, begin: int, end: int, fill: Value | None) -> Value:
     dtype, shape = require_dtype(x, fill), b.add("Shape", x)
     if fill is None:
         fill = b.constant(np.array("" if dtype == TensorProto.STRING else 0, numpy_dtype(dtype)))
@@ -102,7 +102,7 @@ def _filled(b: Rewriter, x: Value, axis: int, begin: int, end: int, fill: Value 
     return b.add("Concat", *head, x, *tail, axis=axis)
 
 
-def _bordered(b: Rewriter, x: Value, axis: int, begin: int, end: int, mode: str) -> Value:
+def bordered(b: Rewriter, x: Value, axis: int, begin: int, end: int, mode: str) -> Value:
     size = x.size_of(axis)
     if mode == "wrap" and max(begin, end) <= (size or 1):
         head = [b.slice(x, axis, -begin, END)] if begin else []
