@@ -254,7 +254,7 @@ class Legalizer:
                 raise
             result = _Result([f"{node.op} computed"])
             try:
-                self._apply(AS_CONSTANTS, node, depth, result)
+                self._legalize_patch(self._apply(AS_CONSTANTS, node), node.op, depth, result)
             except _BlockedError:
                 raise error from None
             return result
@@ -310,15 +310,16 @@ class Legalizer:
                 continue  # two spellings of each other, and the target has neither
             self._active.append((rule, op))
             try:
-                patch = self._apply(rule, node, depth, result)
+                patch = self._apply(rule, node)
+                if not illegal.cause.version and self._keeps_cause(patch, node, illegal):
+                    self.rewriter.undo(patch)  # the rule does not apply to this form
+                    continue
+                self._legalize_patch(patch, op, depth, result)
             except _BlockedError as error:
                 failure = failure or error
                 continue
             finally:
                 self._active.pop()
-            if not illegal.cause.version and node.is_alive and self._why_illegal(node) == illegal:
-                self.rewriter.undo(patch)  # the rule does not apply to this form
-                continue
             if not patch.is_empty:
                 result.rewrites.append(_describe(op, illegal.cause))
             return True
@@ -326,9 +327,15 @@ class Legalizer:
             return False
         raise _refusal(illegal, failure)
 
-    def _apply(self, rule: Rule, node: Node, depth: int, result: _Result) -> Patch:
-        """Apply a rule and legalise what it added. If either fails, the patch is undone."""
-        op, cause = node.op, rule.removes
+    def _keeps_cause(self, patch: Patch, node: Node, illegal: Illegal) -> bool:
+        """Whether the node, or a copy of it, is illegal for the same reason as before."""
+        if node.is_alive:
+            return self._why_illegal(node) == illegal
+        copies = (added for added in patch.added if added.op == node.op)
+        return illegal.is_restriction and illegal in map(self.target.why_unsupported, copies)
+
+    def _apply(self, rule: Rule, node: Node) -> Patch:
+        cause = rule.removes
         if cause.kind == "step up":
             writing_opset = opset_after = cause.version
         else:
@@ -336,13 +343,16 @@ class Legalizer:
             writing_opset = max(own_opset, _MODERN_OPSET) if self.is_lowering else own_opset
             opset_after = cause.version - 1 if cause.version else self.target.opset
         try:
-            patch = self.rewriter.apply(
+            return self.rewriter.apply(
                 rule, node, writing_opset=writing_opset, opset_after=opset_after
             )
         except CannotConvertError as error:
             raise _BlockedError(error.reason, error.hint) from None
         except UnboundAttributeError as error:
             raise _BlockedError(_unbound(error)) from None
+
+    def _legalize_patch(self, patch: Patch, op: str, depth: int, result: _Result) -> None:
+        """Legalise what a rule for `op` added. If that fails, the patch is undone."""
         of_patch = _Result(warnings=patch.warnings)
         try:
             self._legalize_added(patch.added, depth + 1, of_patch)
@@ -353,7 +363,6 @@ class Legalizer:
             next_opset = self.target.opset + (1 if self.is_lowering else -1)
             raise _BlockedError(error.reason, error.hint, next_opset, added_op) from None
         result.include(of_patch)
-        return patch
 
     def _legalize_added(self, nodes: Iterable[Node], depth: int, result: _Result) -> None:
         for node in self._in_order(nodes):

@@ -101,7 +101,7 @@ def hard_sigmoid(b: Rewriter, node: Node) -> Outputs:
     return b.add("Clip", line, _number(b, 0, x), _number(b, 1, x))
 
 
-@rule("Clip", FORM, caveats=[Caveat.NAN])
+@rule("Clip", FORM, caveats=[Caveat.NAN, Caveat.INFINITY])
 def clip_with_computed_bounds(b: Rewriter, node: Node) -> Outputs:
     """Becomes Max and Min."""
     x, low, high = node.operand(0), node.input(1), node.input(2)
@@ -110,6 +110,8 @@ def clip_with_computed_bounds(b: Rewriter, node: Node) -> Outputs:
     b.caveat(
         Caveat.NAN, "Max and Min may not pass NaN on as Clip does", x, *filter(None, (low, high))
     )
+    if low is None or high is None:
+        b.caveat(Caveat.INFINITY, "an absent bound no longer makes an infinity finite", x)
     x = b.add("Max", x, low) if low else x
     return b.add("Min", x, high) if high else x
 
