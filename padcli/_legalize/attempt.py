@@ -12,6 +12,7 @@ from padcli._legalize.driver import Blocker, Legalizer, Outcome
 from padcli._rewrite.functions import remove_functions
 from padcli._rewrite.inline import inline_functions, why_not_inlined
 from padcli._spec.version_table import FIRST_IR_WITH_FUNCTIONS
+from padcli._spec.versions import LOWEST_TARGET
 from padcli._targets.profile import is_standard
 from padcli._targets.target import Target
 from padcli.reports import NodeGroup
@@ -64,7 +65,8 @@ def _run_passes(model: Model, target: Target, is_lowering: bool, is_trial: bool)
         return Legalizer(model, goal, is_lowering=is_lowering, is_trial=is_trial)
 
     # Expansions are written for the way down. On the way up they stop at the model's opset.
-    lower = replace(target, opset=min(target.opset, model.default_opset or target.opset))
+    source = max(model.default_opset or target.opset, LOWEST_TARGET)
+    lower = replace(target, opset=min(target.opset, source))
     outcome = legalizer(lower, True).expand_extensions()
     outcome.include(legalizer(target, is_lowering).run())
     if target.is_restricted and not (is_lowering or outcome.blockers):

@@ -105,6 +105,8 @@ def _convert(model: Model, target: Target) -> Attempt:
             model, target, nearest_opset(model, min(LOWEST_TARGET, model.default_opset or 0))
         )
         raise RefusedError(f"cannot downgrade to {target.name}: {why}", (), nearest)
+    if target.lowered and target.opset < LOWEST_TARGET:
+        raise RefusedError(f"--lower needs opset {LOWEST_TARGET} or later; add --opset")
     done = attempt(model, target)
     if groups := done.blocker_groups:
         if target.is_restricted:

@@ -99,6 +99,7 @@ def _layout(s: Sizes) -> Iterator[Case]:
     yield case("Reshape", x, constant([*s[:-1], 2, s[-1] // 2]), allowzero=1)
     yield case("Flatten", x)
     yield case("Flatten", x, axis=-1)
+    yield case("Flatten", x, axis=rank)
     yield case("Transpose", x, perm=[*range(1, rank), 0])
     yield case("Transpose", x)
     yield case("Unsqueeze", x, constant([1]))

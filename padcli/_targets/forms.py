@@ -113,6 +113,9 @@ FORMS = {
     "a test for zero": Form("Cast", _tests_for_zero),
     "no axes": Form(" ".join([*sorted(REDUCTIONS), "Squeeze"]), _has_no_axes),
     "several axes": Form("Squeeze Unsqueeze", lambda node: len(_integers(node, "axes", 1)) > 1),
+    "every axis in the rows": Form(
+        "Flatten", lambda node: node.get("axis", 1) == node.operand(0).rank
+    ),
     "a higher rank": Form("Expand", lambda node: node.output.rank != node.operand(0).rank),
     "negative pads": Form("Pad", _has_negative("pads", 1)),
     "pads on outer axes": Form("Pad", _pads_outer_axes),

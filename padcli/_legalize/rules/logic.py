@@ -1,6 +1,8 @@
-"""Boolean operators and Cast, as arithmetic on zeros and ones."""
+"""Boolean operators, Where and Cast, as arithmetic on zeros and ones."""
 
 from __future__ import annotations
+
+import math
 
 from onnx import TensorProto
 
@@ -8,8 +10,9 @@ from padcli._ir.bounds import bounds_of
 from padcli._ir.core import Node, Value
 from padcli._legalize.require import kind_of, require_dtype
 from padcli._rewrite.rewriter import Rewriter
-from padcli._rewrite.rule import Outputs, expansion, rule
+from padcli._rewrite.rule import CannotConvertError, Outputs, expansion, rule
 from padcli._spec.causes import FORM
+from padcli._spec.caveats import Caveat
 from padcli._spec.dtypes import DATA_TYPES
 
 _FLOAT, _BOOL = TensorProto.FLOAT, TensorProto.BOOL
@@ -44,3 +47,21 @@ def _truncated(b: Rewriter, x: Value) -> Value:
     zero = b.scalar(0, x.dtype)
     above, below = b.add("Max", x, zero), b.add("Min", x, zero)
     return b.add("Add", b.add("Floor", above), b.add("Ceil", below))
+
+
+@expansion("Where", caveats=[Caveat.NAN])
+def where(b: Rewriter, node: Node) -> Outputs:
+    """Floats are picked with Min and Max against infinities, which no product would survive."""
+    condition, x, y = (node.operand(index) for index in range(3))
+    dtype = require_dtype(x, y)
+    if dtype == _BOOL:
+        return b.add("Or", b.add("And", condition, x), b.add("And", b.add("Not", condition), y))
+    kind, is_x = DATA_TYPES[dtype].kind, b.cast(condition, dtype)
+    if kind in ("int", "uint"):
+        is_y = b.add("Sub", b.scalar(1, dtype), is_x)
+        return b.add("Add", b.add("Mul", x, is_x), b.add("Mul", y, is_y))
+    if kind != "float":
+        raise CannotConvertError("only numbers can be picked by arithmetic")
+    b.caveat(Caveat.NAN, "a NaN that is not picked may reach the result", x, y)
+    lid = b.add("Mul", b.add("Sub", is_x, b.scalar(0.5, dtype)), b.scalar(math.inf, dtype))
+    return b.add("Max", b.add("Min", x, lid), b.add("Min", y, b.add("Neg", lid)))

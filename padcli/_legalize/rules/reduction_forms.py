@@ -1,4 +1,4 @@
-"""Reductions and normalisations that small runtimes lack, spelt with ReduceSum and ReduceMean."""
+"""Reductions, normalisations and Gemm, for a target that lacks them."""
 
 from __future__ import annotations
 
@@ -96,3 +96,21 @@ def instance_normalization(b: Rewriter, node: Node) -> Outputs:
     normal = b.add("Div", centred, b.add("Sqrt", b.add("Add", variance, epsilon)))
     scale, bias = (_per_channel(b, node.operand(index), x) for index in (1, 2))
     return b.cast(b.add("Add", b.add("Mul", normal, scale), bias), given.dtype)
+
+
+@expansion("Gemm")
+def gemm_as_matmul(b: Rewriter, node: Node) -> Outputs:
+    """Becomes MatMul, Mul and Add."""
+    first, second, bias = _require_floats(node.operand(0)), node.operand(1), node.input(2)
+    if first.rank not in (2, None):
+        raise CannotConvertError("its A is not a matrix")
+    first = b.add("Transpose", first, perm=[1, 0]) if node.get("transA") else first
+    second = b.add("Transpose", second, perm=[1, 0]) if node.get("transB") else second
+    product = _scaled(b, b.add("MatMul", first, second), node.get("alpha", 1.0))
+    if bias is None or not node.get("beta", 1.0):
+        return product
+    return b.add("Add", product, _scaled(b, bias, node.get("beta", 1.0)))
+
+
+def _scaled(b: Rewriter, x: Value, factor: float) -> Value:
+    return x if factor == 1 else b.add("Mul", x, b.scalar(factor, require_dtype(x)))

@@ -234,3 +234,21 @@ def other_dtype(g):
     g.node(operand(), second.get(g.op, operand)())
     lacked = [dtype, *g.choice([[], ["int32"], ["int32", "float"]])]
     lacking(g, f"dtypes = {lacked}")
+
+
+@generator("Where", first=12, weight=4)
+def where(g):
+    dtype, shape = g.dtype(("float32", "int64", "int32", "float64"), index=1), g.shape(0)
+    x, y = g.input(dtype, shape), g.input(dtype, g.broadcastable(shape))
+    g.node(g.input("bool", g.broadcastable(shape)), x, y)
+    lowered(g)
+
+
+@generator("Gemm", first=11, weight=3)
+def gemm(g):
+    flips = {"transA": g.maybe(0, 1), "transB": g.maybe(0, 1)}
+    a, b = (g.input("float32", [3, 3], (-2, 2)) for _ in range(2))
+    g.tolerance = 32
+    bias = g.weights("float32", g.broadcastable([3, 3])) if g.chance() else None
+    g.node(a, b, bias, alpha=g.maybe(0.5), beta=g.maybe(0.0, 2.0), **flips)
+    lowered(g)
