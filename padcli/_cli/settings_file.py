@@ -25,6 +25,8 @@ def nearest_settings(warn: Callable[[str], None]) -> tuple[Path, Table] | None:
         found = list(_settings_in(Path(os.path.relpath(folder)), warn))
         for path, _ in found[1:]:
             warn(f"the settings in {path} are not used, since {found[0][0]} comes first")
+        if found and not found[0][1]:
+            warn(f"{found[0][0]} holds no settings for padcli")
         if found:
             return found[0]
         if os.path.exists(folder / ".git"):
@@ -83,7 +85,11 @@ def _parse(path: Path, content: bytes) -> Table:
     except UnicodeError:
         raise UsageError(f"{path} is not UTF-8 text; save it with the encoding UTF-8") from None
     except _toml.TOMLDecodeError as error:
-        raise UsageError(f"{path} is not valid TOML: {error}") from None
+        # The line is shown, since the fault may be a character that an editor hides.
+        number = re.search(r"at line (\d+)", str(error))
+        line = content.decode("utf-8-sig").split("\n")[int(number[1]) - 1] if number else ""
+        shown = f": {line.rstrip()[:100]}" if line.strip() else ""
+        raise UsageError(f"{path} is not valid TOML: {error}{shown}") from None
 
 
 def _own_tables(document: Table) -> Iterator[tuple[str, Any]]:

@@ -77,6 +77,7 @@ def test_the_file_reads_the_same_however_it_was_saved(tmp_path, as_saved):
         (b'opset = "17"', "opset takes a whole number"),
         (b"verify = 0", "true or false"),
         (b"opset = ", "not valid TOML"),
+        ("runs = 1\nopset =\xa017".encode(), "column 8): opset =\xa017"),
         ("opset = 17".encode("utf-16"), "save it with the encoding UTF-8"),
         ('out-dir = "modèles"'.encode("cp1252"), "save it with the encoding UTF-8"),
     ],
