@@ -34,6 +34,7 @@ class RejectedError(Exception):
 
     def __init__(self, message: str, kind: str = "failed") -> None:
         super().__init__(_one_line(message))
+        self.full_message = message
         self.kind = kind
         self.lacks_kernel = kind in ("unsupported", "custom_op")
         self.lacks_custom_op = kind == "custom_op"

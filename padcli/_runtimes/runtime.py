@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from padcli._io.atomic import writing
+from padcli._runtimes import wrap_guard
 from padcli._runtimes.catalog import PathLike, find_python, install_advice, runtime_kind
 from padcli._runtimes.config import (
     CPU_PROVIDER,
@@ -177,6 +178,8 @@ class InstalledRuntime(Runtime):
         self, model: bytes, weights_folder: str, optimise: bool = False, profile: bool = False
     ) -> None:
         """`profile` prepares for `placement`."""
+        if wrap_guard.wraps_wrongly(self.version):
+            model = wrap_guard.guarded(model)
         path, extra = self._written(model), self._profiling() if profile else {}
         self._ask("load_skeleton", path=path, folder=weights_folder, optimise=optimise, **extra)
 
@@ -187,6 +190,17 @@ class InstalledRuntime(Runtime):
     def load_file(self, path: PathLike, optimise: bool) -> None:
         """As `load`, but without the packed copies of the weights that make runs quick."""
         self._ask("load_file", path=os.path.abspath(path), optimise=optimise, **self._profiling())
+
+    def _ask(self, method: str, grace: float = 0, **arguments: Any) -> Any:
+        try:
+            return super()._ask(method, grace, **arguments)
+        except RejectedError as error:
+            if wrap_guard.GUARD not in error.full_message:
+                raise
+            raise InconclusiveError(
+                f"a wrap Pad's leading pad is longer than its axis, which {self.label} "
+                "computes wrongly; install release 1.31 or later"
+            ) from None
 
     def _written(self, model: bytes) -> str:
         path = self.folder / "skeleton"
