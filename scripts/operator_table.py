@@ -10,6 +10,7 @@ from pathlib import Path
 from padcli._legalize import rules  # noqa: F401 (registers them)
 from padcli._rewrite.rule import Rule, rules_for
 from padcli._spec.causes import DTYPE, OPERATOR, Cause
+from padcli._spec.caveats import Caveat
 from padcli._spec.version_table import NEWEST_OPSET, SUCCESSORS
 from padcli._spec.versions import LOWEST_TARGET, STEPS, VERSIONS
 from padcli._targets.onnxruntime import last_opsets_with_kernel
@@ -30,6 +31,8 @@ Every operator of the default domain, up to opset {NEWEST_OPSET}. A conversion r
 - **Lowest** is the lowest opset that a downgrade can reach. A node that uses a later feature may
   stop above it.
 - **Downgrade** says what is done, or required, on the way down.
+- *May warn* lists the [caveats](caveats.md) that a rewrite can have. A node gets only those that
+  its attributes, types and shapes leave possible.
 
 | Operator | Versions | Upgrade | Lowest | Downgrade |
 |---|---|---|---|---|
@@ -42,7 +45,9 @@ def _versions(op: str) -> str:
 
 
 def _summary(rule: Rule) -> str:
-    return (rule.rewrite.__doc__ or "").strip().splitlines()[0]
+    summary = (rule.rewrite.__doc__ or "").strip().splitlines()[0]
+    keys = [f"`{caveat.key}`" for caveat in Caveat if caveat in rule.caveats]
+    return f"{summary} *May warn:* {', '.join(keys)}." if keys else summary
 
 
 def _upgrade(op: str) -> str:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import numpy as np
+from onnx import TensorProto
 
 from padcli._ir.constants import read_constant
 from padcli._ir.core import Node, Value
 from padcli._ir.dim import Symbol
 from padcli._rewrite.rewriter import Rewriter
 from padcli._rewrite.rule import CannotConvertError
+from padcli._spec.caveats import Caveat
 from padcli._spec.dtypes import DATA_TYPES, Array, dtype_name
 
 MAX_ELEMENTS = 1 << 16
@@ -162,6 +164,14 @@ def is_size_of(element: int | Symbol, data: Value, axis: int) -> bool:
     return sum((value.fact.dims or ()).count(label) for value in inputs) == 1
 
 
+def are_equal_sizes(x: Value, x_axis: int, y: Value, y_axis: int) -> bool:
+    """Whether the two axes have the same number or the same name."""
+    x_dims, y_dims = x.fact.dims or (), y.fact.dims or ()
+    if not (-len(x_dims) <= x_axis < len(x_dims) and -len(y_dims) <= y_axis < len(y_dims)):
+        return False
+    return x_dims[x_axis] is not None and x_dims[x_axis] == y_dims[y_axis]
+
+
 def known_integers(value: Value, most: int) -> list[int] | None:
     """Opset 1 held counts in the type of the data."""
     array = read_constant(value, most)
@@ -180,6 +190,12 @@ def as_float_attribute(array: Array | None) -> float | None:
     with np.errstate(over="ignore"):
         stored = float(np.float32(number))
     return stored if stored == number or number != number else None
+
+
+def declare_gather_of_strings(b: Rewriter, data: Value, axis: int) -> None:
+    """For a rule that moves data with Gather. ONNX Runtime copies only the first of each block."""
+    if data.dtype == TensorProto.STRING and axis not in (-1, (data.rank or 0) - 1):
+        b.caveat(Caveat.KERNEL, "ONNX Runtime's Gather loses strings, except on the last axis")
 
 
 def require_opset(b: Rewriter, lowest: int, reason: str) -> None:

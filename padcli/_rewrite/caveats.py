@@ -5,10 +5,12 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+from onnx import GraphProto
 
 from padcli._io.utf8 import text
 from padcli._ir.constants import read_constant
 from padcli._ir.core import Node, Value
+from padcli._ir.fact import type_from_proto
 from padcli._ir.node_groups import Remark, group_remarks, name_nodes
 from padcli._spec.caveats import Caveat, CaveatLog, CaveatUse
 from padcli._spec.dtypes import DATA_TYPES, Array
@@ -61,6 +63,25 @@ def _holds(caveat: Caveat, contents: Array) -> bool:
     return bool(test(contents.astype(np.float64)).any())
 
 
+def is_in_loop_that_may_not_run(node: Node) -> bool:
+    """Whether a Loop around the node stacks values of undeclared sizes, and may make no pass."""
+    graph = node.graph
+    while (owner := graph.owner) is not None:
+        if owner.standard_op == "Loop" and not _is_sure_to_run(owner):
+            assert isinstance(graph.proto, GraphProto)
+            stacked = graph.proto.output[max(len(owner.inputs) - 1, 1) :]
+            shapes = (type_from_proto(info.type).shape for info in stacked)
+            if any(shape is None or None in shape for shape in shapes):
+                return True
+        graph = owner.graph
+    return False
+
+
+def _is_sure_to_run(loop: Node) -> bool:
+    limits = (read_constant(value, 1) for value in loop.inputs[:2] if value)
+    return all(limit is not None and bool((limit > 0).all()) for limit in limits)
+
+
 def caveat_groups(log: CaveatLog) -> dict[str, tuple[NodeGroup, ...]]:
     """The nodes concerned, by the key of each caveat that was used."""
     groups = {}
@@ -72,12 +93,16 @@ def caveat_groups(log: CaveatLog) -> dict[str, tuple[NodeGroup, ...]]:
 
 
 def caveat_warnings(groups: dict[str, tuple[NodeGroup, ...]]) -> tuple[str, ...]:
-    """One line for each kind."""
+    """One line for each kind. NaN and infinities share a line if it would say the same."""
     lines = []
-    for caveat in Caveat:
-        parts = [f"{name_nodes(group)} ({group.reason})" for group in groups.get(caveat.key, ())]
+    headings = {caveat.key: caveat.heading for caveat in Caveat}
+    if groups.get(Caveat.NAN.key) == groups.get(Caveat.INFINITY.key):
+        headings[Caveat.NAN.key] += " and infinite values"
+        del headings[Caveat.INFINITY.key]
+    for key, heading in headings.items():
+        parts = [f"{name_nodes(group)} ({group.reason})" for group in groups.get(key, ())]
         if len(parts) > _MAX_GROUPS_NAMED:
             parts[_MAX_GROUPS_NAMED:] = ["and others (--json lists all)"]
         if parts:
-            lines.append(f"{caveat.heading}: {'; '.join(parts)}")
+            lines.append(f"{heading}: {'; '.join(parts)}")
     return tuple(lines)

@@ -14,7 +14,7 @@ from padcli._ir.core import Graph, Model, Node, Value
 from padcli._ir.fact import UNKNOWN
 from padcli._ir.from_proto import values_read
 from padcli._rewrite.builder import Builder
-from padcli._rewrite.caveats import STRICT_HINT, Origin, is_possible
+from padcli._rewrite.caveats import STRICT_HINT, Origin, is_in_loop_that_may_not_run, is_possible
 from padcli._rewrite.constants import can_produce, define_constant
 from padcli._rewrite.rule import CannotConvertError, Rule
 from padcli._spec.caveats import Caveat
@@ -69,6 +69,9 @@ class Rewriter(Builder):
         self.at(node).opset = writing_opset
         try:
             results = rule.rewrite(self, node)
+            if any(new.op == "Shape" for new in self.added) and is_in_loop_that_may_not_run(node):
+                # The runtime takes the shape of such a Loop's empty results from inference.
+                self.caveat(Caveat.EMPTY, "a Loop around it that makes no pass loses its sizes")
             if results is not None:
                 self._replace(node, [results] if isinstance(results, Value) else results)
         except BaseException:

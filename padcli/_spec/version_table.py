@@ -22,8 +22,8 @@ Asin                       7 22
 Asinh                      9 22
 Atan                       7 22
 Atanh                      9 22
-Attention                  23 24^v 25v
-AveragePool                1 7 10v 11 19v 22^v
+Attention                  23 24^v 25^v
+AveragePool                1 7 10v 11 19^v 22^v
 BatchNormalization         1 6^ 7^ 9^ 14^v 15
 Bernoulli                  15 22
 BitCast                    26
@@ -39,7 +39,7 @@ CausalConvWithState        27 29v
 Ceil                       1 6^ 13
 Celu                       12 28
 CenterCropPad              18
-Clip                       1 6^ 11^v 12v 13
+Clip                       1 6^ 11^v 12^v 13
 Col2Im                     18
 Compress                   9 11v 28
 Concat                     1 4^ 11v 13
@@ -115,7 +115,7 @@ LpPool                     1 2^ 11 18v 22^v
 MatMul                     1 9 13
 MatMulInteger              10
 Max                        1 6^ 8v 12 13
-MaxPool                    1 8v 10v 11 12 22^v
+MaxPool                    1 8v 10v 11 12v 22^v
 MaxRoiPool                 1 22
 MaxUnpool                  9 11 22
 Mean                       1 6^ 8v 13

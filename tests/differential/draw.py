@@ -192,6 +192,13 @@ class Draw(random.Random):
         names = self.nodes[-1].output
         self.outputs += zip(names, [*dtypes, *[None] * outputs], strict=False)
 
+    def by_reference(self):
+        """For `expected`: what onnx's reference evaluator makes of the finished model."""
+        from onnx.reference import ReferenceEvaluator
+
+        evaluator, names = ReferenceEvaluator(self.model()), [x.name for x in self.inputs]
+        return lambda *arrays: evaluator.run(None, dict(zip(names, arrays, strict=True)))
+
     def _name(self, stem):
         self._count += 1
         return f"{stem}{self._count}"

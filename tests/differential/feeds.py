@@ -19,21 +19,26 @@ class Feeds(NamedTuple):
 
 def feeds_for(draw):
     """One kind of edge at a time, so that a caveat of one kind cannot hide another."""
+    free = {n.name: n for x in draw.inputs for n in x.shape if getattr(n, "name", None)}
     kinds = ["ordinary", "ties", "edges"]
     if any(x.dtype.kind == "f" and x.values is None for x in draw.inputs):
         kinds += ["nan", "infinity"]
     for kind in kinds:
         edges = {"nan": {Caveat.NAN}, "infinity": {Caveat.INFINITY}}.get(kind, ())
-        yield Feeds(kind, _arrays(draw, kind, {}), frozenset(edges))
-    free = {n.name: n for x in draw.inputs for n in x.shape if getattr(n, "name", None)}
+        yield Feeds(kind, _arrays(draw, kind, {}), frozenset(edges) | _broadcasts(free))
     for name in draw.sample(sorted(free), min(len(free), 3)):
         for size in {0, 1, draw.randrange(free[name] + 1), free[name] + 3} - {free[name]}:
             if size == 0 and not draw.may_be_empty:
                 continue
             edges = {Caveat.SHORT_AXIS} if size < free[name] else set()
-            edges |= {0: {Caveat.EMPTY}, 1: {Caveat.BROADCAST}}.get(size, set())
+            edges |= {Caveat.EMPTY} if size == 0 else set()
+            edges |= _broadcasts(free | {name: size})
             arrays = _arrays(draw, "ordinary", {name: size})
             yield Feeds(f"{name}={size}", arrays, frozenset(edges))
+
+
+def _broadcasts(sizes):
+    return {Caveat.BROADCAST} if 1 in sizes.values() else set()
 
 
 def _arrays(draw, kind, sizes):
@@ -52,6 +57,8 @@ def _values(draw, x, shape, kind):
         if x.dtype.kind == "f":
             return rng.uniform(*x.values, shape)
         return rng.integers(*x.values, shape, endpoint=True)
+    if x.dtype.kind == "O":
+        return rng.choice(list("abcdef"), shape)
     if x.dtype.kind == "b":
         return rng.random(shape) < (0.1 if kind == "edges" else 0.5)
     if x.dtype.kind in "iu":

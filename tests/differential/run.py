@@ -21,6 +21,7 @@ from tests.differential import generators
 from tests.differential.draw import GENERATORS, NEWEST_IN_RUNTIME, Draw, SkipError
 from tests.differential.feeds import feeds_for
 
+_ALWAYS_REFUSE = {"scan_9_8"}
 _UNSPECIFIED = {Caveat.NAN, Caveat.INFINITY, Caveat.EMPTY}
 
 onnxruntime.set_default_logger_severity(4)
@@ -47,11 +48,12 @@ class Outcome:
 
 
 def rules_to_reach():
-    """All but those for opsets that the installed onnx lacks."""
+    """All but those that give no result, or are for opsets that the installed onnx lacks."""
     return {
         rule
         for rule in all_rules()
-        if rule.removes.version <= newest_target()
+        if rule.rewrite.__name__ not in _ALWAYS_REFUSE
+        and rule.removes.version <= newest_target()
         and any(op == ANY_OP or VERSIONS.get(op, [0])[0] <= newest_target() for op in rule.ops)
     }
 

@@ -5,6 +5,7 @@ import onnxruntime
 import pytest
 from onnx import TensorProto
 
+import padcli
 from tests.support import run
 from tests.upgrade.harness import (
     assert_outputs,
@@ -316,8 +317,8 @@ def test_log_reductions_of_integers(op, element, call):
 
 
 def test_log_sum_exp_of_floats_gets_a_warning():
-    result, report = with_report(unary(18, "y = ReduceLogSumExp(x)"), 28)
-    assert ops(result) == ["ReduceLogSumExp"]
+    report = padcli.upgrade(unary(18, "y = ReduceLogSumExp(x)"), opset=28, verify=False)
+    assert ops(report.model) == ["ReduceLogSumExp"]
     assert "709" in report.warnings[0]
 
 

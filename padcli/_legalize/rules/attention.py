@@ -9,13 +9,16 @@ from onnx import TensorProto
 
 from padcli._ir.core import Node, Value
 from padcli._legalize.require import (
+    are_equal_sizes,
     constant_of,
     require_dtype,
     require_rank,
 )
+from padcli._legalize.rules.attention_kernels import CAVEATS, declare_kernel_caveats
 from padcli._rewrite.builder import END
 from padcli._rewrite.rewriter import Rewriter
 from padcli._rewrite.rule import CannotConvertError, Outputs, downgrade, expansion, upgrade
+from padcli._spec.caveats import Caveat
 
 _SWAP_HEADS = [0, 2, 1, 3]
 
@@ -32,11 +35,23 @@ def attention_23_24(b: Rewriter, node: Node) -> None:
     b.set_inputs(*node.inputs[:3], b.add("Expand", mask, length), *node.inputs[4:])
 
 
-@downgrade("Attention", below=25)
+@upgrade("Attention", to=25, needs_facts=True, caveats=CAVEATS)
+def attention_24_25(b: Rewriter, node: Node) -> None:
+    """Stays, but ONNX Runtime computes it in another way."""
+    declare_kernel_caveats(b, node)
+
+
+@downgrade("Attention", below=25, caveats=[*CAVEATS, Caveat.EMPTY])
 def attention_25_24(b: Rewriter, node: Node) -> Outputs:
     """A window needs the expansion."""
     if max(_window(node)) >= 0:
         return attention(b, node)
+    if node.input(6) and b.target_opset < 24:
+        return attention(b, node)  # at once, so that the kernel of version 24 plays no part
+    declare_kernel_caveats(b, node)
+    b.caveat(Caveat.EMPTY, "ONNX Runtime rejects them up to opset 24", *node.inputs[:2])
+    if b.target_opset >= 24 and not node.input(6):  # the kernel takes a short mask only with that
+        _pad_mask(b, node)
     b.set(left_window_size=None, right_window_size=None)
     return None
 
@@ -45,17 +60,27 @@ def _window(node: Node) -> tuple[int, int]:
     return node.get("left_window_size", -1), node.get("right_window_size", -1)
 
 
-@downgrade("Attention", below=24)
+@downgrade("Attention", below=24, caveats=CAVEATS)
 def attention_24_23(b: Rewriter, node: Node) -> Outputs:
     """A short mask is padded; `nonpad_kv_seqlen` needs the expansion."""
     if node.input(6):
         return attention(b, node)
-    if mask := node.input(3):
-        total = b.size(node.operand(1), -2)
-        if past := node.input(4):
-            total = b.add("Add", total, b.size(past, -2))
-        b.set_inputs(*node.inputs[:3], _padded_mask(b, mask, total), *node.inputs[4:6])
+    _pad_mask(b, node)
     return None
+
+
+def _pad_mask(b: Rewriter, node: Node) -> None:
+    mask = node.input(3)
+    if mask is None or _covers_all_keys(node, mask):
+        return
+    total = b.size(node.operand(1), -2)
+    if past := node.input(4):
+        total = b.add("Add", total, b.size(past, -2))
+    b.set_inputs(*node.inputs[:3], _padded_mask(b, mask, total), *node.inputs[4:6])
+
+
+def _covers_all_keys(node: Node, mask: Value) -> bool:
+    return node.input(4) is None and are_equal_sizes(mask, -1, node.operand(1), -2)
 
 
 def _padded_mask(b: Rewriter, mask: Value, total: Value) -> Value:
@@ -75,11 +100,13 @@ def _padded_mask(b: Rewriter, mask: Value, total: Value) -> Value:
     return b.add("Pad", mask, b.vector(0, missing), fill, b.ints([-1]))
 
 
-@expansion("Attention", lowest_opset=9)
+@expansion("Attention", lowest_opset=9, caveats=CAVEATS)
 def attention(b: Rewriter, node: Node) -> Outputs:
     """Becomes MatMul, Softmax and masks."""
     q, k, v = (node.operand(index) for index in range(3))
     dtype, is_flat = require_dtype(q, k), require_rank(q, k, v) == 3
+    if node.opset < 25:
+        declare_kernel_caveats(b, node)
     if is_flat:
         q = _split_heads(b, q, node.get("q_num_heads"))
         k, v = (_split_heads(b, x, node.get("kv_num_heads")) for x in (k, v))
@@ -129,14 +156,13 @@ def attention(b: Rewriter, node: Node) -> Outputs:
 def _split_heads(b: Rewriter, x: Value, heads: int | None, *, swap: bool = True) -> Value:
     if not heads:
         raise CannotConvertError("its data has three axes, and it does not say how many heads")
-    hidden = x.size_of(2)
-    split = b.reshape(x, 0, 0, heads, hidden // heads if hidden else -1)
+    split = b.reshape(x, 0, 0, heads, b.add("Div", b.size(x, 2), b.ints([heads])))
     return b.add("Transpose", split, perm=_SWAP_HEADS) if swap else split
 
 
-def _merge_heads(b: Rewriter, x: Value, *, swap: bool = True) -> Value:
-    x = b.add("Transpose", x, perm=_SWAP_HEADS) if swap else x
-    return b.reshape(x, 0, 0, (x.size_of(2) or 0) * (x.size_of(3) or 0) or -1)
+def _merge_heads(b: Rewriter, x: Value) -> Value:
+    hidden = b.add("Mul", b.size(x, 1), b.size(x, 3))  # -1 would fail on an empty sequence
+    return b.reshape(b.add("Transpose", x, perm=_SWAP_HEADS), 0, 0, hidden)
 
 
 def _for_each_query_head(b: Rewriter, x: Value, q: Value) -> Value:
@@ -153,7 +179,7 @@ def _bias(b: Rewriter, node: Node, q: Value, k: Value) -> Value | None:
     dtype, total, mask = q.dtype or k.dtype, b.size(k, 2), node.input(3)
     hidden = _hidden_keys(b, node, q, total)
     bias = None
-    if mask is not None and node.opset >= 24:
+    if mask is not None and node.opset >= 24 and not _covers_all_keys(node, mask):
         mask = _padded_mask(b, mask, total)
     if mask is not None and require_dtype(mask) == TensorProto.BOOL:
         hidden.append(b.add("Not", mask))
@@ -228,4 +254,4 @@ def rotary_embedding(b: Rewriter, node: Node) -> Outputs:
     if rotated and rotated != head_size:
         parts.append(b.slice(x, 3, rotated, END))
     y = b.add("Concat", *parts, axis=3) if len(parts) > 1 else parts[0]
-    return _merge_heads(b, y, swap=False) if is_flat else y
+    return b.reshape(y, 0, 0, b.size(node.operand(0), 2)) if is_flat else y

@@ -16,6 +16,7 @@ from padcli._legalize.require import (
 )
 from padcli._rewrite.rewriter import Rewriter
 from padcli._rewrite.rule import Outputs, downgrade, dtype_fallback, upgrade
+from padcli._spec.caveats import Caveat
 from padcli._spec.dtypes import numpy_dtype
 
 _FLOAT_MAX = float(np.finfo(np.float32).max)
@@ -46,13 +47,25 @@ def _bounds_to_inputs(b: Rewriter, node: Node, low: float | None, high: float | 
     b.set_inputs(x, *(None if n is None else float_attribute_as_input(b, n, x) for n in bounds))
 
 
+@upgrade("Clip", to=12, needs_facts=True, caveats=[Caveat.INFINITY])
+def clip_11_12(b: Rewriter, node: Node) -> None:
+    """For float16 an absent bound is written out as an infinity, which it would now cut."""
+    x, low, high = node.operand(0), node.input(1), node.input(2)
+    dtype = next((value.dtype for value in node.inputs if value and value.dtype), None)
+    if low and high:
+        return
+    if dtype is None:
+        b.caveat(Caveat.INFINITY, "if its data is float16, an absent bound now cuts them")
+    elif dtype == TensorProto.FLOAT16:
+        b.set_inputs(x, low or b.scalar(-math.inf, dtype), high or b.scalar(math.inf, dtype))
+
+
 @downgrade("Clip", below=12)
 def clip_12_11(b: Rewriter, node: Node) -> None:
     """For float16 an absent bound is written out."""
     x = node.operand(0)
-    if (
-        x.dtype == TensorProto.FLOAT16
-    ):  # version 11 runs in float, where an infinity is no longer cut
+    # Version 11 runs in float, where an infinity is no longer cut.
+    if x.dtype == TensorProto.FLOAT16:
         b.set_inputs(x, *_both_bounds(b, node))
 
 
@@ -64,7 +77,7 @@ def _both_bounds(b: Rewriter, node: Node) -> tuple[Value, Value]:
     return low, node.input(2) or b.scalar(largest, x.dtype)
 
 
-@downgrade("Clip", below=11)
+@downgrade("Clip", below=11, caveats=[Caveat.NAN])
 def clip_11_6(b: Rewriter, node: Node) -> Outputs:
     """Constant bounds become attributes; others become Max and Min."""
     x, bounds = node.operand(0), {"min": node.input(1), "max": node.input(2)}
@@ -73,16 +86,17 @@ def clip_11_6(b: Rewriter, node: Node) -> Outputs:
     numbers = {name: as_float_attribute(array) for name, array in arrays.items()}
     if dtype not in (TensorProto.FLOAT, TensorProto.FLOAT16) or None in numbers.values():
         return clip_as_max_and_min(b, node)
-    if (numbers.get("min") or 0) > (numbers.get("max") or 0) and len(numbers) == 2:
-        return clip_as_max_and_min(b, node)  # ONNX Runtime rejects such attributes
     if dtype == TensorProto.FLOAT16:
         numbers = {"min": -np.inf, "max": np.inf} | numbers
+    low, high = numbers.get("min", -_FLOAT_MAX), numbers.get("max", _FLOAT_MAX)
+    if not (low or 0) <= (high or 0):  # ONNX Runtime rejects such attributes, and NaN
+        return clip_as_max_and_min(b, node)
     b.set_inputs(x)
     b.set(**numbers)
     return None
 
 
-@dtype_fallback("Clip")
+@dtype_fallback("Clip", caveats=[Caveat.NAN])
 def clip_as_max_and_min(b: Rewriter, node: Node) -> Outputs:
     """Integers and doubles become Max and Min."""
     x, low, high = node.operand(0), node.input(1), node.input(2)
@@ -90,6 +104,7 @@ def clip_as_max_and_min(b: Rewriter, node: Node) -> Outputs:
         low, high = _both_bounds(b, node)
     elif x.dtype == TensorProto.BFLOAT16:
         return None
+    b.caveat(Caveat.NAN, "a bound that is NaN is no longer ignored", low, high)
     for op, bound in (("Max", low), ("Min", high)):
         if bound is not None:
             x = b.add(op, x, b.reshape(bound) if bound.rank else bound)

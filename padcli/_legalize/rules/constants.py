@@ -8,6 +8,7 @@ import numpy as np
 from onnx import SparseTensorProto, TensorProto
 
 from padcli._io.tensors import from_array, to_array
+from padcli._io.weights import LARGE
 from padcli._ir.constants import read_constant, stored_tensor
 from padcli._ir.core import Node
 from padcli._legalize.require import (
@@ -30,7 +31,8 @@ from padcli._rewrite.rule import (
     upgrade,
 )
 from padcli._spec.causes import OPERATOR
-from padcli._spec.dtypes import DATA_TYPES
+from padcli._spec.caveats import Caveat
+from padcli._spec.dtypes import DATA_TYPES, dtype_name
 
 _MAX_RANGE_ELEMENTS = 1 << 20
 _DTYPE_BY_NAME = {row.name.upper(): code for code, row in DATA_TYPES.items() if row.in_numpy}
@@ -47,7 +49,7 @@ def constant_12_11(b: Rewriter, node: Node) -> None:
         b.set(value=tensor)
 
 
-@downgrade("Constant", below=11)
+@downgrade("Constant", below=11, caveats=[Caveat.WEIGHTS_GROW])
 def constant_11_9(b: Rewriter, node: Node) -> None:
     """A sparse tensor becomes dense."""
     tensor = stored_tensor(node.output)
@@ -56,6 +58,8 @@ def constant_11_9(b: Rewriter, node: Node) -> None:
     dense = read_constant(node.output, MAX_DENSE_ELEMENTS)
     if dense is None:
         raise CannotConvertError("its sparse tensor is too large to be made dense")
+    if dense.nbytes >= LARGE:
+        b.caveat(Caveat.WEIGHTS_GROW, "a sparse tensor is made dense")
     b.set(sparse_value=None, value=from_array(dense, weights=b.model.weights))
 
 
@@ -83,7 +87,8 @@ def made_in_float(b: Rewriter, node: Node) -> Outputs:
     fill = to_array(tensor).astype(np.float32)
     b.opset = max(b.opset, 19)
     made = b.add("ConstantOfShape", node.operand(0), value=fill, into=b.new_value("float"))
-    return b.add("Cast", made, to=tensor.data_type, saturate=0)
+    is_float8 = DATA_TYPES[tensor.data_type].bits == 8  # ONNX Runtime takes `saturate` for no other
+    return b.add("Cast", made, to=tensor.data_type, saturate=0 if is_float8 else None)
 
 
 @expansion("ConstantOfShape", lowest_opset=8)
@@ -146,7 +151,7 @@ def cast_1_6(b: Rewriter, node: Node) -> None:
     b.set(to=_DTYPE_BY_NAME[name.upper()])
 
 
-@dtype_fallback("Cast")
+@dtype_fallback("Cast", caveats=[Caveat.WEIGHTS_GROW])
 def cast_of_newer_constant(b: Rewriter, node: Node) -> Outputs:
     """A constant of a newer type is stored in a wider one."""
     x, to = node.operand(0), node.get("to")
@@ -154,6 +159,8 @@ def cast_of_newer_constant(b: Rewriter, node: Node) -> Outputs:
         return None
     wider = TensorProto.FLOAT if DATA_TYPES[x.dtype].kind == "float" else TensorProto.INT8
     wide = widened_constant(b, x, wider)
+    if wide and math.prod(size or 0 for size in x.shape or ()) >= LARGE:
+        b.caveat(Caveat.WEIGHTS_GROW, f"{dtype_name(x.dtype)} is stored as {dtype_name(wider)}")
     return wide and (wide if to == wider else b.clone(wide))
 
 

@@ -6,15 +6,17 @@ import math
 
 from padcli._ir.core import Node, Value
 from padcli._legalize.require import (
+    are_equal_sizes,
     require_rank,
 )
 from padcli._rewrite.rewriter import Rewriter
 from padcli._rewrite.rule import CannotConvertError, Outputs, expansion
+from padcli._spec.caveats import Caveat
 
 Labels = list[str]  # one for each axis
 
 
-@expansion("Einsum")
+@expansion("Einsum", caveats=[Caveat.BROADCAST])
 def einsum(b: Rewriter, node: Node) -> Outputs:
     """Becomes Transpose, MatMul and ReduceSum, unless it takes a diagonal."""
     terms, wanted = _parse(node)
@@ -67,6 +69,13 @@ def _ordered(b: Rewriter, x: Value, labels: Labels, order: Labels) -> Value:
     return b.unsqueeze(x, *(axis for axis, label in enumerate(order) if label not in labels))
 
 
+def _suits_matmul(b: Rewriter, x: Value, x_axis: int, y: Value, y_axis: int) -> bool:
+    """Mul and ReduceSum broadcast the summed axis too, but take far more memory."""
+    if are_equal_sizes(x, x_axis, y, y_axis):
+        return True
+    return b.try_caveat(b.node, Caveat.BROADCAST, "MatMul fails if a summed axis broadcasts")
+
+
 def _product(
     b: Rewriter, x: Value, xs: Labels, y: Value, ys: Labels, kept: Labels
 ) -> tuple[Value, Labels]:
@@ -78,6 +87,8 @@ def _product(
         (one != other and 1 in (one, other)) or (len(inner) > 1 and not (one and other))
         for one, other in sizes
     )
+    if len(inner) == 1 and not may_broadcast:
+        may_broadcast = not _suits_matmul(b, x, xs.index(inner[0]), y, ys.index(inner[0]))
     if not inner or may_broadcast:
         order = batch + rows + columns + inner
         product = b.add("Mul", _ordered(b, x, xs, order), _ordered(b, y, ys, order))
@@ -85,12 +96,17 @@ def _product(
     # One label on each side is the matrix's; MatMul broadcasts over all the others.
     outer, row, column = batch + rows[:-1] + columns[:-1], rows[-1:], columns[-1:]
     x = _ordered(b, x, xs, outer + (row or ["row"]) + inner)
-    y = _ordered(b, y, ys, outer + inner + (column or ["column"]))
-    count = len(outer)
+    count, length = len(outer), math.prod(size or 0 for size, _ in sizes)
     if len(inner) > 1:
-        length = math.prod(size or 0 for size, _ in sizes)
         x = b.reshape(x, *[0] * (count + 1), length)
-        y = b.reshape(y, *[0] * count, length, b.size(y, -1))
+    if len(inner) > 1 and column and not y.size_of(ys.index(column[0])):
+        # The size may be 0, which Reshape takes only as a copy from the same place.
+        y = b.reshape(_ordered(b, y, ys, outer + column + inner), *[0] * (count + 1), length)
+        y = b.add("Transpose", y, perm=[*range(count), count + 1, count])
+    else:
+        y = _ordered(b, y, ys, outer + inner + (column or ["column"]))
+        if len(inner) > 1:
+            y = b.reshape(y, *[0] * count, length, b.size(y, -1))
     product = b.add("MatMul", x, y)
     added = [count + index for index, side in enumerate((row, column)) if not side]
     return b.add("Squeeze", product, b.ints(added)) if added else product, outer + row + column

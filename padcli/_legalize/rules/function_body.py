@@ -21,8 +21,8 @@ from padcli._spec.versions import version_at
 
 
 @expansion("Bernoulli NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss", lowest_opset=11)
-@expansion("AffineGrid BlackmanWindow HammingWindow HannWindow", lowest_opset=11)
-@expansion("CausalConvWithState GroupedMatMul LinearAttention LogCumSumExp", lowest_opset=13)
+@expansion("BlackmanWindow HammingWindow HannWindow", lowest_opset=11)
+@expansion("CausalConvWithState GroupedMatMul LinearAttention", lowest_opset=13)
 def by_function_body(b: Rewriter, node: Node) -> Outputs:
     """Becomes the function body that ONNX defines for it."""
     body = _function_body(node)

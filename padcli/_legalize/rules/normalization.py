@@ -11,10 +11,12 @@ from padcli._legalize.require import (
     is_used,
     require_dtype,
     require_rank,
+    used_output,
 )
 from padcli._legalize.rules.as_matrix import run_flattened
 from padcli._rewrite.rewriter import Rewriter
 from padcli._rewrite.rule import CannotConvertError, Outputs, downgrade, expansion, upgrade
+from padcli._spec.caveats import Caveat
 
 _EPSILON = float(np.float32(1e-5))
 _MVN_EPSILON = float(np.float32(1e-9))
@@ -127,7 +129,7 @@ def _standardised(b: Rewriter, node: Node, x: Value, axes: Value) -> tuple[Value
     return b.add("Div", centred, deviation), mean, deviation
 
 
-@expansion("LayerNormalization")
+@expansion("LayerNormalization", caveats=[Caveat.INFINITY])
 def layer_normalization(b: Rewriter, node: Node) -> Outputs:
     """Becomes ReduceMean and arithmetic, with the statistics in float."""
     x, scale, bias = node.operand(0), node.operand(1), node.input(2)
@@ -137,6 +139,8 @@ def layer_normalization(b: Rewriter, node: Node) -> Outputs:
         y = b.add("Add", y, bias)
     if len(node.outputs) == 1:
         return y
+    if used_output(node, 1):
+        b.caveat(Caveat.INFINITY, "its Mean output is infinite where it was NaN", x)
     stash = node.get("stash_type", TensorProto.FLOAT)
     return y, b.cast(mean, stash), b.cast(b.add("Reciprocal", deviation), stash)
 
@@ -178,7 +182,7 @@ def _scaled_and_shifted(b: Rewriter, node: Node, y: Value, rank: int) -> Value:
     return b.add("Add", b.add("Mul", y, scale), bias)
 
 
-@downgrade("BatchNormalization", below=14)
+@downgrade("BatchNormalization", below=14, caveats=[Caveat.EMPTY])
 def batch_normalization_14_9(b: Rewriter, node: Node) -> Outputs:
     """`training_mode` goes; training itself becomes ReduceMean and arithmetic."""
     if not b.take("training_mode", 0):
@@ -186,6 +190,8 @@ def batch_normalization_14_9(b: Rewriter, node: Node) -> Outputs:
             raise CannotConvertError("it returns running statistics outside training")
         b.set_outputs(node.output)
         return None
+    if is_used(node, 1):
+        b.caveat(Caveat.EMPTY, "its running statistics are not NaN then", node.operand(0))
     x, rank = _stashed(b, node), require_rank(node.operand(0))
     axes, momentum = b.ints([0, *range(2, rank)]), node.get("momentum", float(np.float32(0.9)))
     mean = b.add("ReduceMean", x, axes)

@@ -16,6 +16,7 @@ from padcli._legalize.require import (
 from padcli._rewrite.builder import END
 from padcli._rewrite.rewriter import Rewriter
 from padcli._rewrite.rule import CannotConvertError, Outputs, downgrade, dtype_fallback, upgrade
+from padcli._spec.caveats import Caveat
 from padcli._spec.dtypes import numpy_dtype
 
 _LIMITS: dict[int, tuple[int, int]] = {
@@ -48,13 +49,15 @@ def reduce_log_sum_18_28(b: Rewriter, node: Node) -> None:
         b.add("Cast", doubles, to=x.dtype, into=result)
 
 
-@upgrade("ReduceLogSumExp", to=28, needs_facts=True)
+@upgrade("ReduceLogSumExp", to=28, needs_facts=True, caveats=[Caveat.KERNEL])
 def reduce_log_sum_exp_18_28(b: Rewriter, node: Node) -> None:
-    """Integer data is spelt out as ONNX Runtime computes it. Floating data gets a warning."""
+    """Integer data is spelt out as ONNX Runtime computes it."""
     x, axes = node.operand(0), node.input(1)
     if not holds_integers(b, x):
-        b.warn("from opset 28 ONNX Runtime overflows if the largest value is outside -745 to 709")
+        b.caveat(Caveat.KERNEL, "it overflows if the largest value is outside -745 to 709")
         return
+    if kind_of(x) == "uint":
+        b.caveat(Caveat.KERNEL, "ONNX Runtime let unsigned differences wrap around")
     # ONNX Runtime truncates each exp(x - max), so the sum counts the maxima. It then adds the
     # logarithm in double, truncates again, and stops at the largest integer of the type.
     noop, doubles = node.get("noop_with_empty_axes"), b.add("Cast", x, to=TensorProto.DOUBLE)
@@ -107,18 +110,19 @@ def extreme_of_narrow_type(b: Rewriter, node: Node) -> Outputs:
     return b.cast(result, x.dtype)
 
 
-@downgrade("ArgMax ArgMin", below=12)
+@downgrade("ArgMax ArgMin", below=12, caveats=[Caveat.NAN])
 def arg_12_11(b: Rewriter, node: Node) -> Outputs:
     """The last of equal extremes is found by searching the reversed axis."""
     if not b.take("select_last_index", 0):
         return None
     x, axis = node.operand(0), node.get("axis", 0)
+    b.caveat(Caveat.NAN, "the search for the last extreme starts at the other end", x)
     from_end = b.clone(b.slice(x, axis, -1, -END, -1))
     last = b.reshape(b.add("Sub", b.size(x, axis), b.ints([1])))
     return b.add("Sub", last, from_end)
 
 
-@downgrade("TopK", below=11)
+@downgrade("TopK", below=11, caveats=[Caveat.NAN])
 def top_k_11_10(b: Rewriter, node: Node) -> Outputs:
     """The smallest values are the largest of the negated data."""
     x, axis = node.operand(0), node.get("axis", -1)
@@ -129,6 +133,7 @@ def top_k_11_10(b: Rewriter, node: Node) -> Outputs:
         return None
     if x.dtype in (TensorProto.INT64, TensorProto.UINT64):
         raise CannotConvertError("it takes no 64-bit integers before opset 11")
+    b.caveat(Caveat.NAN, "NaN counts as the smallest value, not the largest", x)
     wide = x if kind_of(x) == "float" else b.cast(x, TensorProto.DOUBLE)
     values, indices = b.clone_outputs(b.add("Neg", wide), node.operand(1))
     return values and b.cast(b.add("Neg", values), x.dtype), indices

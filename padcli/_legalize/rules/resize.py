@@ -21,12 +21,14 @@ from padcli._legalize.require import (
 )
 from padcli._legalize.rules.resize_as_gather import (
     BY_DIRECTION,
+    WEIGHTING_CAVEATS,
     by_gathers,
     gather_nearest,
     nearest_indices,
 )
 from padcli._rewrite.rewriter import Rewriter
 from padcli._rewrite.rule import CannotConvertError, Outputs, downgrade, expansion, upgrade
+from padcli._spec.caveats import Caveat
 
 _MAX_AXES = 64
 _TRANSFORM = "coordinate_transformation_mode"
@@ -165,7 +167,7 @@ def _is_free_of_ties(node: Node) -> bool:
     )
 
 
-@downgrade("Resize", below=18)
+@downgrade("Resize", below=18, caveats=[Caveat.KERNEL, *WEIGHTING_CAVEATS])
 def resize_18_13(b: Rewriter, node: Node) -> Outputs:
     """`axes` are spelt out and the aspect ratio is worked out; antialias must do nothing."""
     policy = b.take(_POLICY, "stretch")
@@ -222,6 +224,8 @@ def _fit_into_box(b: Rewriter, node: Node, policy: str) -> Value | None:
     """All axes are sampled with one scale, though each size is rounded on its own."""
     x, box = node.operand(0), np.array(require_ints(node.operand(3), "sizes"), np.float32)
     why = "it keeps the aspect ratio"
+    if min(node.get("axes", ()), default=0) < 0:
+        b.caveat(Caveat.KERNEL, "ONNX Runtime did not keep the aspect ratio over negative axes")
     before = np.array([require_size(x, axis, why) for axis in _resized_axes(node)], np.float32)
     if box.shape != before.shape or not before.all():
         raise CannotConvertError("its sizes do not fit its data")
@@ -247,7 +251,7 @@ def resize_13_11(b: Rewriter, node: Node) -> None:
     b.set_inputs(node.operand(0), roi, scales, node.input(3))
 
 
-@downgrade("Resize", below=11)
+@downgrade("Resize", below=11, caveats=WEIGHTING_CAVEATS)
 def resize_11_10(b: Rewriter, node: Node) -> Outputs:
     """Sizes become scales where the old sampling is the same; else fixed sizes need Gather."""
     x, mode, sizes = node.operand(0), node.get("mode", "nearest"), _given(node, 3)
@@ -306,7 +310,7 @@ def _samples_as_before(
     return np.array_equal(nearest_indices(node, size, scale, length), old)
 
 
-@expansion("Resize", after_steps=True)
+@expansion("Resize", after_steps=True, caveats=WEIGHTING_CAVEATS)
 def resize_as_upsample(b: Rewriter, node: Node) -> Outputs:
     """Becomes Upsample if it enlarges; shrinking a fixed size becomes Gather."""
     x, scales = node.operand(0), require_constant(node.operand(1), "scales")

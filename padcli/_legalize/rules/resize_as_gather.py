@@ -20,6 +20,7 @@ from padcli._legalize.require import (
 )
 from padcli._rewrite.rewriter import Rewriter
 from padcli._rewrite.rule import CannotConvertError
+from padcli._spec.caveats import Caveat
 from padcli._spec.dtypes import Array, numpy_dtype
 
 _FLOAT, _INT64 = TensorProto.FLOAT, TensorProto.INT64
@@ -27,7 +28,7 @@ _TIE = 1e-6  # ONNX Runtime takes a fraction this close to one half for a tie
 _ROUNDINGS = ("by_direction", "ceil", "floor", "round_prefer_ceil", "round_prefer_floor")
 BY_DIRECTION = "by_direction"  # the rounding of version 10: down when enlarging, else up
 _HALF = np.float32(0.5)
-_TIE = 1e-6  # ONNX Runtime takes a fraction this close to one half for a tie
+WEIGHTING_CAVEATS = (Caveat.NAN, Caveat.INFINITY)
 
 
 def gather_nearest(
@@ -113,6 +114,8 @@ def by_gathers(b: Rewriter, node: Node, axes: dict[int, tuple[np.float32, int | 
         return x  # the runtime copies the data when the shape stays
     if mode != "nearest" and (kind_of(x) != "float" or transform == "tf_half_pixel_for_nn"):
         raise CannotConvertError(why)
+    for caveat in WEIGHTING_CAVEATS if mode != "nearest" else ():
+        b.caveat(caveat, "they spread to other neighbours, through weights of 0", x)
     for axis, (size, scale, length) in changed.items():
         if mode == "nearest":
             indices = nearest_indices(node, size, scale, length)

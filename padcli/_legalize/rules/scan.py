@@ -9,7 +9,7 @@ from padcli._analysis.infer import type_sources
 from padcli._io.utf8 import set_text
 from padcli._ir.attributes import make_attribute
 from padcli._ir.core import Node, Value
-from padcli._ir.fact import tensor_type
+from padcli._ir.fact import tensor_type, type_from_proto
 from padcli._ir.to_proto import commit_graph
 from padcli._legalize.require import (
     counted_from_front,
@@ -20,9 +20,10 @@ from padcli._legalize.rules.as_matrix import declare
 from padcli._rewrite.builder import END
 from padcli._rewrite.rewriter import Rewriter
 from padcli._rewrite.rule import CannotConvertError, downgrade, upgrade
+from padcli._spec.caveats import Caveat
 
 
-@upgrade("Scan", to=9, needs_facts=True)
+@upgrade("Scan", to=9, needs_facts=True, caveats=[Caveat.EMPTY])
 def scan_8_9(b: Rewriter, node: Node) -> None:
     """An outer Scan runs over the batch. `sequence_lens` needs opset 10."""
     lengths, operands = node.input(0), [value for value in node.inputs[1:] if value]
@@ -35,6 +36,9 @@ def scan_8_9(b: Rewriter, node: Node) -> None:
     ]
     if lengths is not None:
         require_opset(b, 10, "its sequence_lens needs a Slice with run-time bounds")
+    sequence = operands[-1]
+    if lengths is not None or not (sequence.size_of(0) and sequence.size_of(1)):
+        b.caveat(Caveat.EMPTY, "ONNX Runtime now fails on a batch or a sequence of length 0")
     scanned = [*operands, lengths] if lengths else operands
     body = _body_for_one_row(b, node, scanned, len(operands), [known.dtype for known in results])
     b.become("Scan", *scanned, body=body, num_scan_inputs=len(scanned))
@@ -59,6 +63,15 @@ def _body_for_one_row(
         declare(body.input.add(), name, value.dtype)
     for name, dtype in zip(results, result_dtypes, strict=True):
         declare(body.output.add(), name, dtype)
+    # ONNX Runtime needs the ranks of a body's results, and cannot always infer them.
+    state_count = operand_count - node.get("num_scan_inputs")
+    inner_body = node.subgraphs[0].proto
+    assert isinstance(inner_body, GraphProto)
+    for index, (info, inner) in enumerate(zip(body.output, inner_body.output, strict=False)):
+        step = type_from_proto(inner.type)
+        if step.dims is not None:
+            rank = len(step.dims) + (index >= state_count)
+            info.type.CopyFrom(tensor_type(step.dtype, (None,) * rank).proto)
     scan = NodeProto(op_type="Scan")
     set_text(scan, "input", rows[:operand_count])
     set_text(scan, "output", results)

@@ -8,6 +8,7 @@ from padcli._ir.core import Node
 from padcli._legalize.require import (
     constant_of,
     counted_from_front,
+    declare_gather_of_strings,
     is_empty,
     known_integers,
     require_ints,
@@ -18,6 +19,7 @@ from padcli._legalize.require import (
 from padcli._rewrite.builder import END
 from padcli._rewrite.rewriter import Rewriter
 from padcli._rewrite.rule import CannotConvertError, Outputs, downgrade, upgrade
+from padcli._spec.caveats import Caveat
 
 
 @upgrade("Split", to=2, needs_facts=True)
@@ -109,7 +111,7 @@ def slice_11_10(b: Rewriter, node: Node) -> None:
     b.set_inputs(*node.inputs[:3], front, node.input(4))
 
 
-@downgrade("Slice", below=10)
+@downgrade("Slice", below=10, caveats=[Caveat.KERNEL])
 def slice_10_1(b: Rewriter, node: Node) -> Outputs:
     """Constant bounds become attributes; a step on an axis of fixed size becomes Gather."""
     x, axes_input, steps_input = node.operand(0), node.input(3), node.input(4)
@@ -129,6 +131,7 @@ def slice_10_1(b: Rewriter, node: Node) -> Outputs:
             x = b.slice(x, axis, start, end)
         else:
             size = require_size(node.operand(0), axis, "it has steps")
+            declare_gather_of_strings(b, x, axis)
             x = b.add("Gather", x, b.ints(_sliced(size, start, end, step)), axis=axis)
     return x
 

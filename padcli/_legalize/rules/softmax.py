@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from onnx import TensorProto
+
 from padcli._ir.core import Node, Value
 from padcli._legalize.require import (
     counted_from_front,
@@ -66,7 +68,10 @@ def softmax_11_1(b: Rewriter, node: Node) -> Outputs:
     """A negative axis is counted from the front."""
     x, axis = node.operand(0), node.get("axis", 1)
     if axis == -1 and x.rank is None:
-        rows = b.clone(b.reshape(x, -1, b.size(x, -1)), axis=1)
+        width = b.size(x, -1)
+        is_empty = b.add("Not", b.cast(width, TensorProto.BOOL))
+        width = b.add("Add", width, b.cast(is_empty, TensorProto.INT64))  # Reshape misreads a 0
+        rows = b.clone(b.reshape(x, -1, width), axis=1)
         return b.add("Reshape", rows, b.add("Shape", x), allowzero=1)
     if axis < 0:
         b.set(axis=counted_from_front(axis, require_rank(x)))

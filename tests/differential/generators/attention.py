@@ -17,27 +17,42 @@ def attention(g):
         shape = [batch, length, count * width] if flat else [batch, count, length, width]
         return g.input(dtype, shape, values)
 
-    operands = [data(heads, queries), data(kv_heads, keys), data(kv_heads, keys), None]
     past = g.randint(1, 2) if g.chance(0.3) else 0
+    has_lengths = not past and g.opset >= 24 and g.chance(0.2)
+    is_mask_short = g.opset >= 25 and g.chance(0.2)
+    if past or has_lengths or is_mask_short:  # or the mask and the lengths would no longer fit
+        keys = int(keys)
+    operands = [data(heads, queries), data(kv_heads, keys), data(kv_heads, keys), None]
     if g.chance(0.6):
-        total = int(keys) + past if past else keys
+        total = keys + past if past else keys
+        if is_mask_short:
+            total = g.randint(1, total)
         shape = [*g.choice([[], [batch, 1], [1, heads]]), queries, total]
         operands[3] = _mask(g, dtype, shape)
     if past:
         operands += [data(kv_heads, past, False), data(kv_heads, past, False)]
-    elif g.opset >= 24 and g.chance(0.2):
+    elif has_lengths:
         operands += [None, None, g.input("int64", [batch], (1, keys))]
     outputs = g.choice([3, 3, 4]) if past else 1
     g.tolerance = 16 if dtype == "float16" else 64 if values else 20000
+    is_causal, mode = g.maybe(0, 1), g.maybe(0, 1, 2, 3) if outputs == 4 else None
+
+    def departs(q, k, _, *others):
+        is_lowest = [(x == np.finfo(dtype).min).any() for x in others if x.dtype == dtype]
+        is_lone_query = is_causal and past and q.shape[-2] == 1 < k.shape[-2]
+        overflows = dtype == "float16" and max(np.abs(x).max(initial=0) for x in (q, k)) >= 100
+        return any(is_lowest) or is_lone_query or overflows or mode == 2
+
+    g.departs = departs
     g.node(
         *operands,
         outputs=outputs,
         q_num_heads=heads if is_flat else None,
         kv_num_heads=kv_heads if is_flat else None,
-        is_causal=g.maybe(0, 1),
+        is_causal=is_causal,
         scale=g.maybe(0.25, 1.0),
         softcap=g.maybe(0.0, 0.0, 2.0),
-        qk_matmul_output_mode=g.maybe(0, 1, 2, 3) if outputs == 4 else None,
+        qk_matmul_output_mode=mode,
         left_window_size=g.maybe(-1, -1, 1, since=25),
         right_window_size=g.maybe(-1, -1, 1, since=25),
     )

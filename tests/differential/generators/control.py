@@ -5,7 +5,7 @@ import onnx.parser
 from tests.differential.draw import generator
 
 
-@generator("If")
+@generator("If", weight=2)
 def if_(g):
     x = g.input("float32", g.shape())
     then_branch, else_branch = (

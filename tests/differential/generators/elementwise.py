@@ -8,7 +8,7 @@ from tests.differential.draw import FLOATS, generator
 @generator("HardSwish Mish Swish Gelu Celu SwiGLU GeGLU Erf Selu")
 def activation(g):
     dtype, shape = g.dtype(FLOATS), g.shape(0)
-    g.tolerance = 8
+    g.tolerance = 800 if g.op.endswith("GLU") else 8  # the gate may be 100
     attributes = {}
     if g.op in ("Swish", "SwiGLU", "Celu"):
         attributes["alpha"] = g.maybe(1.0, 0.5, 1.702, 3.0, -1.5)
@@ -25,6 +25,12 @@ def thresholded_relu(g):
 @generator("Relu Round BitwiseNot IsNaN")
 def unary(g):
     g.node(g.input(g.dtype(), g.shape(0)))
+
+
+@generator("Relu", first=14)
+def integer_relu(g):
+    g.target = g.randint(9, 13)
+    g.node(g.input(g.choice(["int32", "int8"]), g.shape(0)))
 
 
 @generator("IsInf")
@@ -56,14 +62,18 @@ def variadic(g):
         g.node(first, *(_second(g, dtype, shape) for _ in range(g.randint(0, 2))))
 
 
-@generator("Pow", weight=3)
+@generator("Pow", weight=4)
 def power(g):
+    g.target = g.choice([7, 9, 11]) if g.opset >= 12 else None
     dtype, shape = g.dtype(), g.shape(0)
     other = g.dtype(index=1) if g.opset >= 12 and g.chance(0.7) else dtype
     g.tolerance = 8
-    x = g.input(dtype, shape, None if dtype in FLOATS else (-9, 9))
+    x = g.input(
+        dtype, shape, None if dtype in FLOATS else (-9999, 9999) if dtype == "int64" else (-9, 9)
+    )
+    g.departs = lambda x, *_: (np.abs(x) ** 4.0 >= 2**53).any()
     if g.chance():
-        g.node(x, g.constant(g.choice([0, 1, 2, 3, 5, 0.5]), other))
+        g.node(x, g.constant(g.choice([0, 1, 2, 3, 4, 0.5]), other))
     else:
         g.node(
             x,
@@ -85,9 +95,8 @@ def mod(g):
 
     y = g.input(dtype, g.broadcastable(shape), None if dtype in FLOATS else not_zero)
     fmod = 1 if dtype in FLOATS and g.opset < 28 else g.maybe(0, 1)
-    # With fmod, ONNX Runtime takes integers through double.
-    values = (0, 2**40) if fmod and dtype in ("int64", "uint64") else None
-    g.node(g.input(dtype, shape, values), y, fmod=fmod)
+    g.departs = lambda _, x: (np.abs(x.astype(np.float64)) >= 2**53).any()
+    g.node(g.input(dtype, shape), y, fmod=fmod)
 
 
 @generator("Clip", first=6, weight=5)

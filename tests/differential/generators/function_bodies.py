@@ -23,21 +23,31 @@ def window(g):
     g.node(g.operand(g.randint(2, 9), run_time=0.6), periodic=g.maybe(0, 1), alpha=alpha)
 
 
+@generator("HammingWindow", first=29)
+def hamming_window(g):
+    window(g)
+
+
 @generator("AffineGrid")
 def affine_grid(g):
     count, batch = g.randint(2, 3), g.randint(1, 2)
-    size = g.operand([batch, 1, *(g.randint(2, 4) for _ in range(count))])
+    size = g.operand([batch, 1, *(g.randint(1, 4) for _ in range(count))])
     g.tolerance = 64
     g.node(
         g.input("float32", [batch, count, count + 1], (-2, 2)), size, align_corners=g.maybe(0, 1)
     )
 
 
-@generator("LogCumSumExp")
-def log_cum_sum_exp(g):
-    shape, g.tolerance = g.shape(1, 3), 64
-    x = g.input("float32", shape, (-4, 4))
-    g.node(x, g.constant(g.axis(len(shape))), reverse=g.maybe(0, 1))
+@generator("GroupedMatMul")
+def grouped_mat_mul(g):
+    tokens, trans_b, g.tolerance = g.size(), g.maybe(0, 1), 64
+    g.node(
+        g.input("float32", [tokens, 3], (-2, 2)),
+        g.weights("float32", [2, 4, 3] if trans_b else [2, 3, 4]),
+        g.input("int64", [tokens, g.size()], (0, 1)),
+        g.weights("float32", [2, 4]) if g.chance() else None,
+        transB=trans_b,
+    )
 
 
 @generator("CausalConvWithState", weight=2)
@@ -61,5 +71,5 @@ def causal_conv(g):
 def linear_attention(g):
     shape, heads = [g.size(1, 2), g.size()], g.randint(1, 2)
     g.tolerance = 64
-    operands = [g.input("float32", [*shape, heads * 2], (-1, 1)) for _ in "qkv"]
+    operands = [g.input("float32", [*shape, heads * 2], (-1, 1), True) for _ in "qkv"]
     g.node(*operands, q_num_heads=heads, kv_num_heads=heads, update_rule="linear", outputs=2)

@@ -65,6 +65,12 @@ def blocks(g):
     g.node(g.input(g.dtype(("float32", "uint8", "float64")), shape), blocksize=block, mode=mode)
 
 
+@generator("DepthToSpace", first=11)
+def depth_to_space_of_bytes(g):
+    g.target = g.randint(7, 10)
+    g.node(g.input("uint8", [g.size(), 8, 2, g.size()]), blocksize=2, mode=g.maybe("CRD"))
+
+
 @generator("Split", weight=3)
 def split(g):
     shape, count = g.shape(), g.randint(1, 3)
@@ -82,7 +88,8 @@ def split(g):
 @generator("Slice", weight=4)
 def slice_(g):
     shape = g.shape()
-    x, axes = g.input(g.dtype(), shape), g.maybe(g.axes(len(shape)))
+    x, axes = g.input(object if g.chance(0.1) else g.dtype(), shape), g.maybe(g.axes(len(shape)))
+    g.departs = lambda x, *_: x.dtype == object
 
     def each(*choices):
         return [g.choice(choices) for _ in axes or shape]

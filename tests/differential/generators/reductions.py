@@ -1,5 +1,7 @@
 """Reductions, ArgMax, TopK, the Softmax family, Einsum and Gemm."""
 
+import numpy as np
+
 from tests.differential.draw import FLOATS, generator
 
 
@@ -7,6 +9,7 @@ from tests.differential.draw import FLOATS, generator
 def arithmetic(g):
     dtype = g.dtype()
     g.tolerance = 400  # 100 and -100 cancel
+    g.departs = lambda x, *_: x.dtype.kind == "u"
     positive = g.op == "ReduceLogSum"
     _reduce(g, dtype, (1, 9) if positive else None if dtype in FLOATS else (-2, 2))
 
@@ -19,10 +22,19 @@ def extreme(g):
     _reduce(g, dtype, (-9, 9) if is_sum and dtype not in FLOATS else None)
 
 
-@generator("ReduceLogSum ReduceLogSumExp", first=13, last=27)
+@generator("ReduceMax ReduceMin", first=20)
+def extreme_of_narrow_type(g):
+    g.target = g.choice([9, 11, 13, 18])
+    _reduce(g, g.choice(["bool", "int8", "uint8"]), None)
+
+
+@generator("ReduceLogSum ReduceLogSumExp", first=13, last=27, weight=4)
 def logarithm_to_28(g):
-    g.target = 28
-    arithmetic(g)
+    g.target, g.tolerance = 28, 400
+    dtype = g.dtype()
+    g.departs = lambda x, *_: x.dtype.kind == "u" or (np.abs(x) > 700).any()
+    values = (1, 9) if g.op == "ReduceLogSum" else g.choice([None, (-999, 999)])
+    _reduce(g, dtype, values)
 
 
 def _reduce(g, dtype, values):
@@ -81,8 +93,17 @@ def einsum(g):
         return g.choice([sizes[label]] * 5 + [g.free(sizes[label])] * 2 + [1])
 
     g.tolerance, g.may_be_empty = 64, False
-    operands = [g.input(dtype, [*batch, *map(size, term)], _small(dtype)) for term in terms]
+    operands = [g.input(dtype, [*batch, *map(size, term)], _small(dtype), True) for term in terms]
     g.node(*operands, equation=equation)
+
+
+@generator("Einsum", weight=2)
+def einsum_on_empty_tensors(g):
+    """ONNX Runtime crashes on them."""
+    einsum(g)
+    equation = g.nodes[0].attribute[0].s.decode()
+    g.expected = lambda *operands: np.einsum(equation, *operands).astype(operands[0].dtype)
+    g.target, g.may_be_empty = g.choice([9, 11]), True
 
 
 def _small(dtype):

@@ -12,7 +12,8 @@ def _image(g):
 
 def _data(g, shape, mode):
     g.tolerance = 0 if mode in (None, "nearest") else 64
-    return g.input(g.dtype(("float32", "uint8", "int32", "float16")), shape)
+    integers = () if mode == "cubic" else ("uint8", "int32")
+    return g.input(g.dtype(("float32", "float16", *integers)), shape)
 
 
 @generator("Upsample", last=9, weight=2)
@@ -49,6 +50,7 @@ def resize(g):
         attributes |= {"cubic_coeff_a": g.maybe(-0.5), "exclude_outside": g.maybe(0, 1)}
     if mode in ("linear", "cubic") and g.chance(0.3):
         attributes["antialias"] = g.maybe(1, since=18)
+    g.departs = lambda *_: min(axes or [0]) < 0
     absent = g.constant([], "float32") if g.opset < 13 else None
     roi, leading = absent, 0 if axes else 2
     if transform == "tf_crop_and_resize":

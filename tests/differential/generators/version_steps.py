@@ -1,5 +1,7 @@
 """The version steps of Pad, quantisation, sampling, signals and recurrent layers."""
 
+import numpy as np
+
 from tests.differential.draw import FLOATS, generator
 
 
@@ -15,6 +17,18 @@ def pad(g):
     else:
         fill = None if value is None else g.operand(value, dtype)
         g.node(x, g.operand(pads), fill, axes and g.operand(axes, run_time=0.1), mode=mode)
+
+
+@generator("Pad", first=13, last=28)
+def pad_of_strings(g):
+    """ONNX Runtime has no kernel for them."""
+    shape, mode = [g.size(3, 4), g.size(3, 4)], g.choice(["constant", "edge", "reflect"])
+    begins, ends = ([g.randint(0, 2) for _ in shape] for _ in range(2))
+    widths, fill = list(zip(begins, ends, strict=True)), {"constant": {"constant_values": ""}}
+    g.expected = lambda x: np.pad(x, widths, mode, **fill.get(mode, {}))
+    g.target, g.departs = g.choice([11, 12]), lambda _: mode != "constant"
+    x = g.input(object, shape)
+    g.node(x, g.constant(begins + ends), mode=mode)
 
 
 @generator("CenterCropPad", weight=2)
@@ -84,4 +98,8 @@ def recurrent(g):
     x = g.input("float32", [g.randint(1, 3), g.randint(1, 3), 3], (-2, 2))
     weights = g.weights("float32", [1, rows, 3]), g.weights("float32", [1, rows, 2])
     g.tolerance = 64
-    g.node(x, *weights, hidden_size=2, layout=g.maybe(0, since=14), outputs=2)
+    layout = g.maybe(0, 1, 1, since=14)
+    g.node(x, *weights, hidden_size=2, layout=layout, outputs=2)
+    if layout:  # ONNX Runtime lacks it
+        g.target = g.choice([7, 13])
+        g.expected = g.by_reference()
