@@ -97,7 +97,7 @@ def gather_constraints(a: ModelInfo, b: ModelInfo) -> Constraints:
         constraints.special_values = sorted(counts, key=lambda value: counts[value] % 2 == 0)[
             :_MAX_SPECIAL_VALUES
         ]
-    return Constraints(by_input, dict(_sizes_fixed_by_weights(a)), _compared_sizes((a, b)))
+    return Constraints(by_input, sizes_fixed_by_weights(a), _compared_sizes((a, b)))
 
 
 def _uses(start: Value) -> Iterator[tuple[Node, int]]:
@@ -212,7 +212,8 @@ def _values_that_set_sizes(info: ModelInfo) -> set[Value]:
     return size_operands
 
 
-def _sizes_fixed_by_weights(info: ModelInfo) -> Iterator[tuple[str, int]]:
+def sizes_fixed_by_weights(info: ModelInfo) -> dict[str, int]:
+    sizes = {}
     for node in info.order:
         data, weight = node.input(0), node.input(1)
         if not (data and weight and data.fact.dims and weight.shape):
@@ -221,7 +222,8 @@ def _sizes_fixed_by_weights(info: ModelInfo) -> Iterator[tuple[str, int]]:
             dims = data.fact.dims
             label = dims[axis] if -len(dims) <= axis < len(dims) else None
             if isinstance(label, str) and size:
-                yield label, size
+                sizes[label] = size
+    return sizes
 
 
 def _required_sizes(node: Node, weight: tuple[int | None, ...]) -> list[tuple[int, int | None]]:

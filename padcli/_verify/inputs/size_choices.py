@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from padcli._ir.core import Graph
 from padcli._verify.inputs.decoder import Call, decoder_equations, find_decoder
-from padcli._verify.inputs.size_facts import SizeFacts
+from padcli._verify.inputs.size_facts import Equation, SizeFacts
 from padcli._verify.inputs.size_solver import SizeSolver
 from padcli._verify.inputs.sizes import Dimension, Sizes, first_sizes, larger_sizes
 
@@ -22,8 +22,10 @@ class SizeChoices:
         self.facts = SizeFacts(graph)
         self.decoder = find_decoder(self.facts, masks)
         equations = [*decoder_equations(self.decoder, self.facts, masks)] if self.decoder else []
-        # A name comes last: some exporters call a mask `past + 1` however many tokens are new.
-        equations += [*self.facts.graph_equations(), *self.facts.name_equations(pinned)]
+        equations += self.facts.graph_equations()
+        # The graph wins: some exporters call a mask `past + 1` however many tokens are new.
+        derived = {one for one, other in _both_ways(equations) if other not in self.facts.label_of}
+        equations += [each for each in self.facts.name_equations(pinned) if each.one not in derived]
         self.solver = SizeSolver(self.facts, equations)
 
     def first(
@@ -50,3 +52,7 @@ class SizeChoices:
             return True
         least = self.solver.fitted(dict.fromkeys(sizes, 1) | settled, settled, spread=False)
         return elements <= 2 * self.facts.largest_tensor(least)
+
+
+def _both_ways(equations: Sequence[Equation]) -> list[Equation]:
+    return [*equations, *(Equation(other, one) for one, other in equations)]

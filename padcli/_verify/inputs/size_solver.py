@@ -24,7 +24,6 @@ class SizeSolver:
     """
 
     def __init__(self, facts: SizeFacts, equations: Sequence[Equation]) -> None:
-        """Of two equations that contradict each other, the earlier one wins."""
         self.facts = facts
         self._equal: dict[str, list[str]] = {}  # for a label, all that must have its size
         self._equations: list[Equation] = []

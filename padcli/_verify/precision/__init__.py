@@ -11,6 +11,7 @@ from padcli._progress import Progress
 from padcli._runtimes.runtime import installed_runtime
 from padcli._verify.diff.interface import Labels, compare_interfaces
 from padcli._verify.diff.model_info import ModelInfo, indexed_copy
+from padcli._verify.diff.size_limit import size_complaint
 from padcli._verify.execute.seeds import assign_seeds
 from padcli._verify.execute.sessions import SessionCache
 from padcli._verify.inputs.constraints import gather_constraints
@@ -34,6 +35,8 @@ def verify_precision(
     progress: Progress,
 ) -> VerifyReport:
     """The verdict of --min-snr. Without that option it only measures the outputs."""
+    if complaint := size_complaint(a, labels[0]) or size_complaint(b, labels[1]):
+        return VerifyReport("inconclusive", complaint)
     with installed_runtime(options, max(a.size, b.size)) as runtime:
         progress("Comparing the graphs", 0, 1)
         models = indexed_copy(a), indexed_copy(b)

@@ -11,6 +11,7 @@ from typing import Literal
 from padcli._io.utf8 import text
 from padcli._progress import Progress
 from padcli._runtimes.process import InconclusiveError, RejectedError
+from padcli._verify.deployed.installed import check_file
 from padcli._verify.diff.model_info import ModelInfo
 from padcli._verify.execute.sessions import Feeds, LoadError, SessionCache
 from padcli._verify.inputs.files import save_inputs
@@ -64,7 +65,10 @@ class NoiseJudge:
             return report
         worst_first = sorted(runs, key=lambda run: -run.worst_share)
         report = self._with_layers(report, [run.feeds for run in worst_first[:_MAX_TRACED_RUNS]])
-        return self._saving(report, worst_first[0].feeds) if report.verdict == "differ" else report
+        if report.verdict == "differ":
+            return self._saving(report, worst_first[0].feeds)
+        self.sessions.forget()
+        return check_file(report, self.sessions, self.a, self.b, [cast_for(self.b, runs[0].feeds)])
 
     def _run_second_model(self, runs: list[NoiseRun]) -> VerifyReport | None:
         """Fills in each run's noise. Gives a report if the second model fails."""
@@ -72,8 +76,6 @@ class NoiseJudge:
         for index, run in enumerate(runs):
             self.progress(f"Running {self.b.label}", len(runs) + index, 2 * len(runs))
             try:
-                if index == 0:
-                    self.sessions.load_as_written(self.b)
                 seen = self.sessions.observe(self.b, setup, cast_for(self.b, run.feeds))
             except LoadError as error:
                 if error.cause.lacks_kernel:
