@@ -21,6 +21,7 @@ from padcli._verify.execute.runs import Runs
 from padcli._verify.execute.seeds import assign_seeds
 from padcli._verify.execute.sessions import SessionCache
 from padcli._verify.inputs.constraints import gather_constraints
+from padcli._verify.inputs.freed_sizes import check_freed_sizes
 from padcli._verify.inputs.samples import read_samples
 from padcli._verify.inputs.search import InputSearch
 from padcli._verify.inputs.sizes import Sizes
@@ -92,6 +93,7 @@ def verify_in(
     samples = read_samples(infos[0], options)
     runs = _make_runs(infos, pinned, options, sessions, progress)
     report = Verifier(runs, [*samples.feeds], seeds_match, regions_agree).verdict()
+    report = check_freed_sizes(report, sessions, infos, runs.ordinary_feeds)
     report = check_deployed(report, sessions, infos, runs.ordinary_feeds, options, progress)
     return samples.added_to(replace(report, notes=(*report.notes, *notes)))
 
