@@ -16,6 +16,7 @@ from padcli._io.save import commit_staged, same_file, staged
 from padcli._ir.validate import new_checker_error
 from padcli._pipeline.files import describe_files, link_warnings
 from padcli._pipeline.gates import file_failures, gate_warnings, node_failures
+from padcli._pipeline.installed_opset import with_installed_limit
 from padcli._pipeline.job import Job
 from padcli._pipeline.transform import count_operators, transform
 from padcli._progress import Progress, no_progress
@@ -60,8 +61,9 @@ def _transformed(file: ModelFile, job: Job) -> tuple[ModelReport, CaveatLog]:
     caveats = caveat_groups(done.model.caveats)
     warnings = (*caveat_warnings(caveats), *done.warnings, *gate_warnings(job.gates, done.before))
     warnings = (*link_warnings(file), *warnings)
-    if done.convert and done.convert.unrunnable and not job.verify:
-        warnings += (_no_kernel(done.convert.unrunnable),)
+    convert = with_installed_limit(done.convert)
+    if convert and convert.unrunnable and not job.verify:
+        warnings += (_no_kernel(convert.unrunnable),)
     report = ModelReport(
         input=file.label,
         status="ok",
@@ -70,7 +72,7 @@ def _transformed(file: ModelFile, job: Job) -> tuple[ModelReport, CaveatLog]:
         before=done.before,
         after=count_operators(done.model) if rewritten else done.before,
         fold=done.fold,
-        convert=done.convert,
+        convert=convert,
         gate_failures=tuple(node_failures(done.model, job.gates)),
         warnings=warnings,
         input_files=describe_files(file.weights.sources, job.hashes),
