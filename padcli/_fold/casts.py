@@ -35,19 +35,20 @@ class CastSimplifier:
             fold.rewrites["No-op Cast dropped" if is_no_op else "Cast round trip dropped"] += 1
             return True
         is_widening = (source.dtype, to) == (TensorProto.INT32, TensorProto.INT64)
-        if (
-            is_widening
-            and (wide := self.int32_shapes.widened(source, node))
-            and fold.rewriter.bypass(node, wide)
-        ):
+        wide = self.int32_shapes.widened(source, node) if is_widening else None
+        if wide and fold.rewriter.bypass(node, wide):
             fold.rewrites["Cast of sizes through int32 dropped"] += 1
             return True
         self._equals[node.output] = {e: value for e, value in equals.items() if holds(to, e)}
         while (earlier := self._before_needless_step(node, to)) is not None:
-            if not fold.read_instead(node, earlier):
+            if not earlier.is_visible_to([node]) or self._skip_to(node, earlier):
                 break
             fold.rewrites["Cast into Cast"] += 1
         return False
+
+    def _skip_to(self, node: Node, earlier: Value) -> str | None:
+        b = self.fold.rewriter.at(node)
+        return self.fold.attempt(lambda: b.set_inputs(earlier, *node.inputs[1:]), [node])
 
     def _before_needless_step(self, node: Node, to: int) -> Value | None:
         middle = node.operand(0)

@@ -7,7 +7,6 @@ are computed, one node at a time and onto disk, when a Pad, CenterCropPad or Cas
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator
 
 from onnx import SparseTensorProto, TensorProto
 
@@ -21,6 +20,7 @@ from padcli._analysis.evaluators import (
     tensor_bytes,
 )
 from padcli._analysis.kernels.call import TooLargeError, fits_an_array
+from padcli._fold.lookahead import upstream
 from padcli._fold.pads import amount_inputs
 from padcli._fold.state import FOLDED_OP_OF, Fold, Reason
 from padcli._fold.streaming import stream
@@ -190,14 +190,15 @@ class ConstantFolder:
         results = evaluate(node, arrays, max_bytes, self.evaluators)
         del read, arrays
         for value, result in zip(node.outputs, results, strict=True):
-            if value is None:
-                continue
-            if result.size <= SMALL:
-                # A view would keep its large source alive.
-                value.fact = constant_fact(result.copy())
-            else:
-                self._computed[value] = from_array(result, weights=weights)
-                value.fact = stored_type(self._computed[value])
+            if value is not None:
+                self._keep(value, result)
+
+    def _keep(self, value: Value, result: Array) -> None:
+        if result.size <= SMALL:
+            value.fact = constant_fact(result.copy())  # a view would keep its large source alive
+        else:
+            self._computed[value] = from_array(result, weights=self.fold.model.weights)
+            value.fact = stored_type(self._computed[value])
 
     def _evaluate_type_only(self, node: Node, max_bytes: int) -> bool:
         """Give large results a type and a size but no data, and take them to be defined."""
@@ -239,19 +240,3 @@ class ConstantFolder:
 
 def _amounts(node: Node) -> list[Value]:
     return amount_inputs(node) if node.op in ("Pad", "CenterCropPad") else []
-
-
-def upstream(
-    starts: Iterable[Value], sources: Callable[[Value], Iterable[Value]]
-) -> Iterator[Value]:
-    """The values reached from `starts`, each after its `sources`, without recursion."""
-    seen: set[Value] = set()
-    stack = [(value, False) for value in starts]
-    while stack:
-        value, is_expanded = stack.pop()
-        if is_expanded:
-            yield value
-        elif value not in seen:
-            seen.add(value)
-            stack.append((value, True))
-            stack.extend((source, False) for source in sources(value))

@@ -40,6 +40,7 @@ class CommonSubexpressions:
         earlier = self._look_up(node)
         if earlier is node:
             return None
+        self.fold.repeats.add(node)
         for value, original in zip(node.outputs, earlier.outputs, strict=True):
             if value and original:
                 self._original[value] = original

@@ -3,28 +3,20 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Callable, Collection
-from functools import partial
+from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from padcli._analysis.analysis import Analysis, forget_facts
-from padcli._analysis.constants import PROPAGATED_OPS, is_well_formed
 from padcli._defaults import DEFAULT_MAX_GROWTH, FOLDED_OPS
-from padcli._fold import pads
-from padcli._fold.casts import CastSimplifier
-from padcli._fold.constant_folding import ConstantFolder
-from padcli._fold.cse import CommonSubexpressions
-from padcli._fold.dedupe_constants import merge_equal_results
-from padcli._fold.explain import Remaining, explain, grouped
-from padcli._fold.fuse_pad import fuse_pads
-from padcli._fold.inline_if import BranchInliner
+from padcli._fold.explain import explain, grouped
+from padcli._fold.removable import count_removable
+from padcli._fold.round import Round
 from padcli._fold.state import FOLDED_OP_OF, Fold, FoldOptions
-from padcli._fold.validate import reject, why_invalid
-from padcli._ir.core import Graph, Model, Node
+from padcli._ir.core import Graph, Model
 from padcli._ir.functions import callers_first
+from padcli._ir.node_groups import Remark, group_remarks, name_nodes
 from padcli._ir.to_proto import commit
 from padcli._rewrite.names import remove_identities, separate_reused_names
-from padcli._rewrite.rewriter import MANY_INPUTS
 from padcli._rewrite.value_info import mark_contradicted_declarations
 from padcli.errors import UsageError
 from padcli.reports import FoldReport
@@ -44,48 +36,36 @@ def fold_model(
 ) -> FoldReport:
     """Fold a model and commit it. An invalid node raises `RefusedError`.
 
-    No rewrite makes a node that the `target` does not support.
-    A `dry_run` reads no large tensor, and commits nothing: its result is good only for counting.
+    No rewrite makes a node that the `target` does not support. A `dry_run`, which only the plain
+    fold has, reads no large tensor and commits nothing: its result is good only for counting.
     """
     if unknown := [op for op in ops if op not in FOLDED_OPS]:
         raise UsageError(f"cannot fold {unknown[0]}; choose from {', '.join(FOLDED_OPS)}")
     if max_growth < 0:
         raise UsageError("the growth cap cannot be negative")
-    rewrites: collections.Counter[str] = collections.Counter()
-    left: list[Remaining] = []
-    warnings: list[str] = []
-
+    assert not (simplify and dry_run)
     excluded = {op for op, folded_op in FOLDED_OP_OF.items() if folded_op not in ops}
     analysis = Analysis(unevaluated_ops=excluded, max_growth=max_growth)
     options = FoldOptions(ops, analysis, simplify, target, dry_run)
-    sure_to_run = _sure_to_run(model)
-
-    def fold_root(root: Graph) -> None:
-        fold = Fold(root, options, root in sure_to_run)
-        _run_to_fixed_point(fold)
-        rewrites.update(+fold.rewrites)
-        if rewrites.total():
-            rewrites["Stale shape dropped"] += mark_contradicted_declarations(root)
-        left.extend(explain(fold))
-        warnings.extend(
-            f"{node.op} node {node.label} is invalid, and fails if it ever runs: {problem}"
-            for node, problem in fold.invalid.items()
-            if node.is_alive
-        )
-        if fold.rewrites.total():
-            separate_reused_names(root)
 
     forget_facts(model)
     if any(node.op in FOLDED_OP_OF for f in model.functions.values() for node in f.all_nodes()):
         analysis.run(model)  # for the dtypes of the functions' inputs
         model.inference_cache.clear()  # more may be proven of a call once its function is folded
     # A caller's shapes are inferred through the messages of its callees, so those go first.
-    for key in reversed(callers_first(model)):
-        fold_root(model.functions[key])
-    fold_root(model.main)
+    roots = [*(model.functions[key] for key in reversed(callers_first(model))), model.main]
+    sure_to_run = _sure_to_run(model)
+    folds = [Fold(root, options, root in sure_to_run) for root in roots]
+    if simplify:
+        from padcli._fold.simplify.driver import simplify_all
+
+        folds = simplify_all(folds)
+    else:
+        _fold_all(folds)
+    report = _report(folds)
     if not dry_run:
         commit(model)
-    return FoldReport(dict(sorted((+rewrites).items())), grouped(left), tuple(warnings))
+    return report
 
 
 def _sure_to_run(model: Model) -> set[Graph]:
@@ -99,102 +79,33 @@ def _sure_to_run(model: Model) -> set[Graph]:
     return found
 
 
-def _run_to_fixed_point(fold: Fold) -> None:
-    if fold.simplify:
-        from padcli._fold.simplify import simplifier
+def _fold_all(folds: list[Fold]) -> None:
+    is_changed = False
+    for fold in folds:
+        while not fold.has_converged:
+            Round(fold).run()
+        remove_identities(fold.rewriter)
+        if fold.rewrites.total():
+            is_changed = True
+            separate_reused_names(fold.root)
+        if is_changed:
+            fold.rewrites["Stale shape dropped"] += mark_contradicted_declarations(fold.root)
 
-        simplifier.remove_unused(fold)
-    while not fold.has_converged:
-        fold.has_converged = True
-        _Round(fold).run()
-    remove_identities(fold.rewriter)
-    if fold.simplify:
-        simplifier.tidy(fold)
 
-
-class _Round:
-    """One pass over a graph, and the rewrites that need to see all of it."""
-
-    def __init__(self, fold: Fold) -> None:
-        self.fold = fold
-        self.constants = ConstantFolder(fold)
-        self.common = CommonSubexpressions(fold)
-        self.simplifier = None
-        if fold.simplify:
-            from padcli._fold.simplify.simplifier import Simplifier
-
-            self.simplifier = Simplifier(fold, self.common)
-            self.constants = self.simplifier.constants
-        self.ifs: list[Node] = []
-        # What may be done when the data is not constant. Each returns whether the node is gone.
-        self.rewrites: dict[str, Callable[[Node], bool]] = {
-            "Cast": CastSimplifier(fold).rewrite,
-            "CenterCropPad": partial(pads.drop_needless_center_crop_pad, fold),
-            "Pad": partial(pads.drop_needless_pad, fold),
-        }
-
-    def run(self) -> None:
-        fold = self.fold
-        fold.remaining.clear()
-        fold.reasons.clear()
-        fold.rewriter.analysis.run_on_graph(fold.root, self.visit)
-        if self.simplifier:
-            self.simplifier.finish()
-        fold.remove_dead_code()
-        # These depend on who else reads a value, which is known only now.
-        self.constants.store_parts_of_amounts()
-        fold.remove_dead_code()
-        fuse_pads(fold, self.constants)
-        fold.remove_dead_code()
-        merge_equal_results(fold)
-        fold.remove_dead_code()
-        branches = BranchInliner(fold)
-        for node in self.ifs:  # inner ones first
-            branches.inline_if_other_is_impossible(node)
-        fold.remove_dead_code()
-
-    def visit(self, node: Node) -> None:
-        if len(node.inputs) > MANY_INPUTS:
-            self.fold.rewriter.flush_uses(node)
-        folded_op = FOLDED_OP_OF.get(node.op)
-        if folded_op is None and self.simplifier:
-            self.simplifier.visit(node)
-            return
-        if folded_op is None:
-            self.common.note(node)
-        if node.op == "If" and node.standard_op:
-            self.ifs.append(node)
-        if node.op not in PROPAGATED_OPS or not node.outputs or node.outputs[0] is None:
-            return
-        if folded_op is None:
-            self.constants.note(node)
-        elif not is_well_formed(node):
-            return
-        elif folded_op not in self.fold.ops:
-            self.constants.note_excluded(node)
-        elif not self._fold_node(node, folded_op):
-            self.fold.remaining.append(node)
-
-    def _fold_node(self, node: Node, folded_op: str) -> bool:
-        fold, constants = self.fold, self.constants
-        if len(node.inputs) > 1 and constants.resolve_parameters(node):
-            fold.rewriter.analysis.run_on_node(node)
-        if problem := why_invalid(node):
-            fold.reasons[node] = reject(fold, node, problem)
-            return False
-        if not node.output.is_used:
-            fold.rewrites[f"Unused {folded_op} dropped"] += 1
-            fold.rewriter.erase(node)
-            return True
-        is_folded = node.output.const_value is not None and constants.store_known(node)
-        if not is_folded:
-            if self.rewrites[folded_op](node):
-                return True
-            is_folded = constants.has_constant_operands(node) and constants.fold_constant(node)
-        if is_folded:
-            fold.rewrites[f"{folded_op} folded"] += 1
-            return True
-        if self.common.drop(node):
-            return True
-        constants.store_parameters(node)
-        return False
+def _report(folds: list[Fold]) -> FoldReport:
+    """The main graph's fold is the last."""
+    rewrites: collections.Counter[str] = collections.Counter()
+    warnings, remarks = [], []
+    for fold in folds:
+        rewrites.update(+fold.rewrites)
+        warnings += [
+            f"{node.op} node {node.label} is invalid, and fails if it ever runs: {problem}"
+            for node, problem in fold.invalid.items()
+            if node.is_alive
+        ]
+        remarks += [Remark(n.op, n.label, why) for n, why in fold.warnings.items() if n.is_alive]
+    warnings += [f"{name_nodes(g)} left unfolded: {g.reason}" for g in group_remarks(remarks)]
+    left = grouped([remaining for fold in folds for remaining in explain(fold)])
+    main = folds[-1]
+    removable = 0 if main.simplify else count_removable(main.root, main.repeats)
+    return FoldReport(dict(sorted(rewrites.items())), left, tuple(warnings), removable)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from onnx import TensorProto
@@ -14,6 +14,8 @@ from padcli._fold.pads import ZERO, Padding
 from padcli._fold.state import Fold, Reason
 from padcli._ir.core import Node
 from padcli._rewrite.constants import can_store
+from padcli._spec.caveats import Caveat
+from padcli._spec.traits import POOLS
 
 # MaxPool's own padding never wins, and nor does the lowest value of an integer type.
 _LOWEST: dict[int, bytes] = {TensorProto.UINT8: ZERO, TensorProto.INT8: b"\x80"}
@@ -134,16 +136,52 @@ def _fuse(fold: Fold, constants: ConstantFolder, node: Node) -> None:
     is_shared = padded.keeps_name or len(fusable) + len(shape_readers) < len(padded.consumers)
     if not obstacle and (is_shared or not data.is_visible_to(fusable)):
         obstacle = f"its result is needed apart from the {fusable[0].op} after it"
-    if obstacle:
+
+    def add_to_consumers() -> str | None:
+        if caveat := _declare_caveats(fold, node, padding, fusable):
+            return caveat
+        for consumer in fusable:
+            _FUSIONS[consumer.op].add(fold, padding, consumer)
+            fold.read_instead(consumer, data)
+        return None
+
+    if obstacle := obstacle or fold.attempt(add_to_consumers, fusable):
         fold.reasons.setdefault(node, Reason(obstacle))
         return
     for consumer in shape_readers:
         fold.rewrites["Constant chain folded"] += constants.store_known(consumer)
     for consumer in fusable:
-        _FUSIONS[consumer.op].add(fold, padding, consumer)
-        fold.read_instead(consumer, data)
         fold.rewrites[f"Pad into {consumer.op}"] += 1
+        if consumer.op == "Pad":
+            fold.has_converged = False  # the sum may be a no-op, or fit into the next node
     fold.rewriter.erase(node)
+
+
+def _declare_caveats(fold: Fold, node: Node, padding: Padding, consumers: list[Node]) -> str | None:
+    """Returns the obstacle, if the caveat is certain to apply or --strict forbids it."""
+    for pool in (consumer for consumer in consumers if consumer.op in POOLS):
+        for axis, kernel in enumerate(pool.get("kernel_shape"), 2):
+            size = node.operand(0).size_of(axis)
+            for caveat, detail in _pool_caveats(padding, pool, axis, kernel, size):
+                if size is not None:
+                    return detail
+                if not fold.rewriter.try_caveat(node, caveat, detail):
+                    return f"with --strict, since {detail}"
+    return None
+
+
+def _pool_caveats(
+    padding: Padding, pool: Node, axis: int, kernel: int, size: int | None
+) -> Iterator[tuple[Caveat, str]]:
+    """What ONNX Runtime's pools do otherwise on their own padding, on one axis."""
+    if not size and (padding.begins[axis] or padding.ends[axis]):
+        yield Caveat.EMPTY, f"the {pool.op} after it rejects an empty axis that the Pad fills"
+    totals = _totals(padding, pool)
+    padded = (size or 1) + totals[axis - 2] + totals[axis - 2 + len(totals) // 2]
+    strides = pool.get("strides") or [1] * len(totals)
+    # With a stride of 1, data that is shorter than the window gives no window at all.
+    if pool.op == "AveragePool" and padded < kernel and strides[axis - 2 : axis - 1] != [1]:
+        yield Caveat.SHORT_AXIS, "the AveragePool after it divides a partial window otherwise"
 
 
 def _reads_only_known_shape(fold: Fold, consumer: Node) -> bool:

@@ -11,7 +11,7 @@ from onnx import TensorProto
 
 from padcli._analysis.constants import is_well_formed, small_constant
 from padcli._analysis.kernels.rearrange import REARRANGERS
-from padcli._fold.constant_folding import upstream
+from padcli._fold.lookahead import upstream
 from padcli._fold.state import Fold
 from padcli._ir.core import Node, Value
 from padcli._rewrite.constants import can_store
@@ -49,9 +49,15 @@ class Int32Shapes:
             is_done = step in self._as_int64 or step.dtype == TensorProto.INT64
             return [] if is_done else _parts(step)
 
-        for step in upstream([value], narrow_parts):
-            if step not in self._as_int64 and step.dtype == TensorProto.INT32:
-                self._clone_in_int64(step)
+        steps = [step for step in upstream([value], narrow_parts) if step not in self._as_int64]
+
+        def clone() -> None:
+            for step in steps:
+                if step not in self._as_int64 and step.dtype == TensorProto.INT32:
+                    self._clone_in_int64(step)
+
+        if self.fold.attempt(clone, ()):
+            self._as_int64.clear()
         return self._as_int64.get(value) if value.const_value is None else None
 
     def _clone_in_int64(self, value: Value) -> None:

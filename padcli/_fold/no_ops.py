@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from onnx import TensorProto
 
 from padcli._analysis.constants import is_well_formed, small_constant
 from padcli._ir.core import Node, Value
 
 # A Slice to this index runs to the end of any axis, since a size is taken to fit int32.
 _TO_THE_END = 2**31 - 1
+_WHOLE_NUMBERS = (TensorProto.BOOL, TensorProto.INT32, TensorProto.INT64)
 
 
 def unchanged_input(node: Node) -> Value | None:
     """The input that the node's first output equals, if no other output is used."""
-    finder = _FINDERS.get(node.op)
+    finder = _FINDERS.get(node.op) or _ARITHMETIC.get(node.op)
     if finder is None or not is_well_formed(node):
         return None
     if any(value and value.is_used for value in node.outputs[1:]):
@@ -106,6 +111,51 @@ def _only_input(node: Node) -> Value | None:
     return node.operand(0) if len(node.inputs) == 1 else None
 
 
+def _is_filled_with(number: int, constant: Value | None, data: Value | None) -> bool:
+    """Whether `constant` holds only that number, and broadcasts into the shape of `data`."""
+    if constant is None or data is None or constant.shape is None:
+        return False
+    if constant.dtype not in _WHOLE_NUMBERS and any(size != 1 for size in constant.shape):
+        return False  # not worth reading each bias
+    array = small_constant(constant)
+    if array is None or array.dtype.kind not in "iubf" or not (array == number).all():
+        return False
+    return not np.signbit(array).any() and _broadcasts_into(constant, data)
+
+
+def _beside_neutral(number: int, commutes: bool, node: Node) -> Value | None:
+    first, second = node.operand(0), node.input(1)
+    if node.opset < 7 or (node.op == "Add" and first.dtype not in _WHOLE_NUMBERS):
+        return None  # -0 + 0 is +0
+    if _is_filled_with(number, second, first):
+        return first
+    return second if commutes and _is_filled_with(number, first, second) else None
+
+
+def _chosen_by_where(node: Node) -> Value | None:
+    for truth, chosen, other in ((1, 1, 2), (0, 2, 1)):
+        data, unread = node.operand(chosen), node.operand(other)
+        if _is_filled_with(truth, node.input(0), data) and _broadcasts_into(unread, data):
+            return data
+    return None
+
+
+def _broadcasts_into(value: Value, data: Value) -> bool:
+    shape = value.shape
+    if shape is None or None in shape or len(shape) > (data.rank or 0):
+        return False
+    return all(size in (1, data.size_of(axis)) for axis, size in enumerate(shape, -len(shape)))
+
+
+_ARITHMETIC: dict[str, Callable[[Node], Value | None]] = {
+    "Add": partial(_beside_neutral, 0, True),
+    "And": partial(_beside_neutral, 1, True),
+    "Div": partial(_beside_neutral, 1, False),
+    "Mul": partial(_beside_neutral, 1, True),
+    "Or": partial(_beside_neutral, 0, True),
+    "Sub": partial(_beside_neutral, 0, False),
+    "Where": _chosen_by_where,
+}
 _FINDERS: dict[str, Callable[[Node], Value | None]] = {
     **dict.fromkeys(("Concat", "Identity", "Max", "Mean", "Min", "Sum"), _only_input),
     "Dropout": _first_if(_is_idle_dropout),
@@ -118,3 +168,4 @@ _FINDERS: dict[str, Callable[[Node], Value | None]] = {
     "Tile": _first_if(_is_idle_tile),
     "Transpose": _first_if(_is_idle_transpose),
 }
+MAY_DO_NOTHING = frozenset(_FINDERS)

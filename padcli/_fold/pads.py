@@ -151,11 +151,8 @@ def add_to_pad(fold: Fold, first: Padding, consumer: Node) -> None:
     if consumer.opset < 11:
         fold.rewriter.at(consumer).set(**{_amounts_name(consumer): total})
     else:
-        amounts = fold.new_constant(
-            consumer, consumer.output.name, "pads", np.array(total, np.int64)
-        )
+        amounts = fold.new_integers(consumer, "pads", total)
         fold.rewriter.at(consumer).set_inputs(consumer.operand(0), amounts, consumer.input(2))
-    fold.has_converged = False  # the sum may be a no-op, or fit into the next node
 
 
 def amount_inputs(node: Node) -> list[Value]:

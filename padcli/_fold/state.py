@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
 from onnx import TensorProto
 
 from padcli._analysis.analysis import Analysis
@@ -61,6 +62,8 @@ class Fold:
         self.remaining: list[Node] = []  # those that this round has left so far, in order
         self.reasons: dict[Node, Reason] = {}
         self.invalid: dict[Node, str] = {}  # in a branch or function, with what is wrong
+        self.warnings: dict[Node, str] = {}  # of nodes that this round has left
+        self.repeats: set[Node] = set()  # those that this round found to repeat an earlier one
         self.has_converged = False  # whether another round would change nothing
 
     def store(self, node: Node, tensors: Sequence[TensorProto]) -> None:
@@ -78,6 +81,35 @@ class Fold:
         self.results[value] = None
         return value
 
+    def new_integers(self, consumer: Node, role: str, numbers: Sequence[int]) -> Value:
+        return self.new_constant(consumer, consumer.output.name, role, np.array(numbers, np.int64))
+
+    def attempt(self, edit: Callable[[], str | None], edited: Sequence[Node]) -> str | None:
+        """Make an edit. Undo it, and say why, if it or the target objects.
+
+        The target is asked about the `edited` nodes and the added ones. What it had against a node
+        before the edit does not count.
+        """
+        before = {node: self._objection(node) for node in edited}
+        first_added, journal = len(self.rewriter.added), self.model.journal
+        with journal.transaction() as start:
+            objection = edit()
+            for node in (*edited, *self.rewriter.added[first_added:]):
+                if not objection and (found := self._objection(node)) != before.get(node):
+                    objection = found
+            if objection:
+                journal.roll_back(start)
+        return objection
+
+    def _objection(self, node: Node) -> str | None:
+        target = self.options.target
+        if target is None or not node.is_alive or node.has_reference:
+            return None
+        if node.op == "Identity" and not node.output.keeps_name:
+            return None  # it is about to go
+        illegal = target.why_unsupported(node)
+        return illegal.reason if illegal else None
+
     def read_instead(self, node: Node, source: Value) -> bool:
         """Make `source` the first input, unless a subgraph hides its name from the node."""
         if not source.is_visible_to([node]):
@@ -89,6 +121,9 @@ class Fold:
         """Drop a node whose first output equals `source`, and whose others are unused."""
         if node.output.keeps_name and (not source.dtype or len(node.outputs) > 1):
             return False  # an Identity could not stand in for it
+        target = self.options.target
+        if node.output.keeps_name and target and target.lacks_operator("Identity"):
+            return False
         return self.rewriter.bypass(node, source)
 
     def remove_dead_code(self) -> int:

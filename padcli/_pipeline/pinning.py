@@ -16,7 +16,6 @@ from padcli._io.utf8 import text
 from padcli._ir.core import Model
 from padcli._ir.fact import describe_type, type_from_proto
 from padcli._ir.input_shapes import apply_pins, interface_inputs
-from padcli._ir.to_proto import commit
 from padcli._pipeline.job import Pins
 from padcli._spec.dtypes import DATA_TYPES, Array, DataType, numpy_dtype
 from padcli.errors import UsageError
@@ -64,12 +63,14 @@ def bind_inputs(file: ModelFile, pins: Pins) -> dict[str, int]:
 
 
 def declare_pins(model: Model, pins: Pins, sizes: dict[str, int], is_pinned: bool) -> None:
-    """Bring the declared shapes in step with the pins, once all rewrites are done."""
-    if is_pinned:
-        from padcli._rewrite.value_info import declare_output_sizes
+    """Bring the declared shapes in step with the pins, once all rewrites are done.
 
-        declare_output_sizes(model)
-        commit(model)
+    A model that was pinned earlier may still hold the names, so it is tidied too.
+    """
+    if is_pinned or pins.dims or pins.shapes:
+        from padcli._rewrite.declare import declare_pinned_sizes
+
+        declare_pinned_sizes(model, {*sizes, *pins.dims}, is_pinned)
 
 
 def _delete(field: Any, is_unwanted: list[bool]) -> None:

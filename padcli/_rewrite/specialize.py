@@ -64,7 +64,7 @@ def _specialize(
         is_bound = not group[0].has_reference
         proto = bound_copy(generic, group[0].attributes) if is_bound else copy.deepcopy(generic)
         if copies:
-            set_text(proto, "name", [_free_name(function_id(generic), taken)])
+            set_text(proto, "name", [free_name(function_id(generic), taken)])
         special = index_function(proto, model)
         model.journal.put(model.functions, function_id(proto), special)
         copies.append(special)
@@ -72,8 +72,43 @@ def _specialize(
             _describe_parameters(special, group)
             _check_bound(special, group[0])
         for call in group:
-            _redirect(call, text(proto.name), is_bound)
+            redirect(call, text(proto.name), is_bound)
     return copies
+
+
+def shape_signature(call: Node) -> Hashable:
+    """What `copy_for_call` takes from a call: its attributes, shapes and small integers."""
+    arguments: list[Hashable] = []
+    for value in call.inputs:
+        array = _small_integers(value)
+        contents = None if array is None else array.tobytes()
+        arguments.append(value and (_without_names(value.fact).key, contents))
+    attributes = sorted(attribute.SerializeToString() for attribute in call.attributes.values())
+    return tuple(arguments), tuple(attributes)
+
+
+def copy_for_call(function: Graph, call: Node) -> Graph | None:
+    """A copy whose inputs have the call's facts. It is not in the model. None if it is invalid."""
+    special = index_function(bound_copy(function_proto(function), call.attributes), function.model)
+    for index, parameter in enumerate(special.inputs):
+        argument = call.input(index)
+        if argument is None:
+            for consumer in list(parameter.consumers):
+                edit.replace_input(consumer, parameter, None)
+        elif (array := _small_integers(argument)) is not None:
+            parameter.fact = constant_fact(array)
+        else:
+            parameter.fact = _without_names(argument.fact)
+    return None if any(map(form_problem, special.all_nodes())) else special
+
+
+def _small_integers(value: Value | None) -> Array | None:
+    array = _small_constant(value)
+    return array if array is not None and array.dtype.kind in "iub" else None
+
+
+def _without_names(fact: Fact) -> Fact:
+    return tensor_type(fact.dtype, fact.shape) if fact.dtype else without_shapes(fact)
 
 
 def _signature(call: Node, parameter_count: int) -> Hashable:
@@ -93,7 +128,7 @@ def _small_constant(value: Value | None) -> Array | None:
     return None if array is None or array.dtype == object else array
 
 
-def _free_name(key: FunctionId, taken: dict[tuple[str, str], int]) -> str:
+def free_name(key: FunctionId, taken: dict[tuple[str, str], int]) -> str:
     domain, stem, _ = key
     name = stem
     while (domain, name) in taken:
@@ -131,7 +166,7 @@ def _common_type(types: list[Fact]) -> Fact:
     return tensor_type(first.dtype, tuple(s[0] if len(set(s)) == 1 else None for s in by_axis))
 
 
-def _redirect(call: Node, name: str, is_bound: bool) -> None:
+def redirect(call: Node, name: str, is_bound: bool) -> None:
     if call.op != name:
         edit.set_op(call, name)
     if is_bound and call.attributes:  # they now live in the function

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator
 
 from onnx import GraphProto, TensorShapeProto, ValueInfoProto
 
-from padcli._analysis.analysis import Analysis, forget_facts
 from padcli._io.utf8 import text
 from padcli._ir import edit
 from padcli._ir.core import Graph, Model, Node, Value
@@ -104,19 +103,6 @@ def _contradicts(declared: Fact, value: Value) -> bool:
         return True
     pairs = zip(declared.shape, value.shape, strict=True)
     return any(one is not None and other is not None and one != other for one, other in pairs)
-
-
-def declare_output_sizes(model: Model) -> None:
-    """A compiler that needs fixed input sizes wants the output sizes that follow from them."""
-    forget_facts(model)
-    Analysis().run_on_graph(model.main)
-    mark_contradicted_declarations(model.main)
-    for info, value in zip(model.proto.graph.output, model.main.outputs, strict=True):
-        dims = info.type.tensor_type.shape.dim
-        if value.shape is not None and len(value.shape) == len(dims):
-            for dim, size in zip(dims, value.shape, strict=True):
-                if size is not None:
-                    dim.dim_value = size
 
 
 def declare_ranks_in_scans(model: Model) -> None:

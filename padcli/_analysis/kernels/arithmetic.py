@@ -1,6 +1,6 @@
 """The arithmetic with which exporters work out sizes and pad amounts.
 
-Only operations that IEEE 754 rounds correctly are here. The last bit of Exp or Pow is a runtime's.
+Only operations that IEEE 754 rounds correctly are here. For Exp or Pow, see `rounded.py`.
 """
 
 from __future__ import annotations
@@ -20,13 +20,13 @@ Function = Callable[..., Any]
 _EXACT_IN_A_DOUBLE = 2**53
 
 
-def _check_kind(array: Array, kinds: str) -> None:
+def check_kind(array: Array, kinds: str) -> None:
     data_type = data_type_of(array.dtype)
     if not data_type.in_numpy or array.dtype.kind not in kinds:
         raise UndefinedResultError(f"padcli does not evaluate it on {data_type.name}")
 
 
-def _broadcast(call: Call, arrays: Sequence[Array], dtype: np.dtype[Any]) -> None:
+def reserve_broadcast(call: Call, arrays: Sequence[Array], dtype: np.dtype[Any]) -> None:
     shapes = [array.shape for array in arrays]
     if call.opset < 7 and len(set(shapes)) > 1:
         is_scalar = arrays[-1].size == 1 and arrays[-1].ndim <= arrays[0].ndim
@@ -39,7 +39,7 @@ def _operands(call: Call, count: int | None, kinds: str = "iuf") -> list[Array]:
     arrays = call.operands()
     if count not in (None, len(arrays)):
         raise InvalidOperationError(f"it takes {count} inputs, but has {len(arrays)}")
-    _check_kind(arrays[0], kinds)
+    check_kind(arrays[0], kinds)
     return arrays
 
 
@@ -62,7 +62,7 @@ def _exactly(function: Function, *arrays: Array) -> Array:
 
 def _binary(function: Function, call: Call) -> Array:
     arrays = _operands(call, 2)
-    _broadcast(call, arrays, arrays[0].dtype)
+    reserve_broadcast(call, arrays, arrays[0].dtype)
     return _exactly(function, *arrays)
 
 
@@ -72,7 +72,7 @@ def _unary(function: Function, kinds: str, call: Call) -> Array:
 
 def _division_operands(call: Call) -> list[Array]:
     dividend, divisor = arrays = _operands(call, 2)
-    _broadcast(call, arrays, dividend.dtype)
+    reserve_broadcast(call, arrays, dividend.dtype)
     if dividend.dtype.kind != "f" and not divisor.all():
         raise UndefinedResultError("it divides by zero")
     lowest = np.iinfo(dividend.dtype).min if dividend.dtype.kind == "i" else None
@@ -108,7 +108,7 @@ def _check_fits_a_double(*arrays: Array) -> None:
         raise UndefinedResultError("runtimes may round an integer of more than 53 bits")
 
 
-def _check_ordered(arrays: Sequence[Array]) -> None:
+def check_ordered(arrays: Sequence[Array]) -> None:
     """Which of two zeros is the larger, and whether NaN wins, differs by runtime."""
     if arrays[0].dtype.kind != "f":
         return
@@ -119,30 +119,30 @@ def _check_ordered(arrays: Sequence[Array]) -> None:
 
 def _extreme(function: Function, call: Call) -> Array:
     arrays = _operands(call, None)
-    _broadcast(call, arrays, arrays[0].dtype)
-    _check_ordered(arrays)
+    reserve_broadcast(call, arrays, arrays[0].dtype)
+    check_ordered(arrays)
     return np.asarray(functools.reduce(function, arrays))
 
 
 def relu(call: Call) -> Array:
     (data,) = _operands(call, 1, "if")
     zero = np.zeros((), data.dtype)
-    _check_ordered([data, zero])
+    check_ordered([data, zero])
     return np.asarray(np.maximum(data, zero))
 
 
 def clip(call: Call) -> Array:
     data = call.operand(0)
-    _check_kind(data, "iuf")
+    check_kind(data, "iuf")
     bounds = [call.input(1), call.input(2)]
     if call.opset < 11:
-        _check_kind(data, "f")
+        check_kind(data, "f")
         given = [call.attributes.get("min"), call.attributes.get("max")]
         with np.errstate(over="ignore"):
             bounds = [None if bound is None else np.array(bound, data.dtype) for bound in given]
     present = [data, *(bound for bound in bounds if bound is not None)]
     check_same_type(present)
-    _check_ordered(present)
+    check_ordered(present)
     # An absent bound may be taken for the largest finite value: a float32, as an attribute.
     largest = float(np.finfo(np.float32 if call.opset < 11 else np.float64).max)
     sides: list[tuple[Function, int]] = [(np.maximum, -1), (np.minimum, 1)]
@@ -159,16 +159,16 @@ def clip(call: Call) -> Array:
 
 def _predicate(function: Function, count: int, kinds: str, call: Call) -> Array:
     arrays = _operands(call, count, kinds)
-    _broadcast(call, arrays, np.dtype(bool))
+    reserve_broadcast(call, arrays, np.dtype(bool))
     return np.asarray(function(*arrays))
 
 
 def where(call: Call) -> Array:
     condition, one, other = arrays = [call.operand(index) for index in range(3)]
-    _check_kind(condition, "b")
-    _check_kind(one, "iufb")
+    check_kind(condition, "b")
+    check_kind(one, "iufb")
     check_same_type([one, other])
-    _broadcast(call, arrays, one.dtype)
+    reserve_broadcast(call, arrays, one.dtype)
     result = np.where(condition, one, other)
     if result.dtype.kind == "f" and np.signbit(result[result == 0]).any():
         raise UndefinedResultError("ONNX Runtime's Where loses the sign of -0")
@@ -184,7 +184,7 @@ def range_(call: Call) -> Array:
     exact_below = 2 ** (np.finfo(dtype).nmant if dtype.kind == "f" else 8 * dtype.itemsize - 2)
     if not all(abs(n) < min(exact_below, 2**51) and n == int(n) for n in numbers):
         raise UndefinedResultError("runtimes may round its steps differently")
-    _check_ordered([arrays[0], np.zeros((), dtype)])
+    check_ordered([arrays[0], np.zeros((), dtype)])
     start, limit, delta = map(int, numbers)
     if delta == 0:
         raise InvalidOperationError("delta is 0")
@@ -194,7 +194,7 @@ def range_(call: Call) -> Array:
 
 def _reduce(function: Function, axes_since: int, call: Call) -> Array:
     data, axes = call.operand(0), call.integers("axes", 1, axes_since)
-    _check_kind(data, "iu")
+    check_kind(data, "iu")
     if not axes and call.attributes.get("noop_with_empty_axes"):
         return data
     if not data.size:

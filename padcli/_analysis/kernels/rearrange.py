@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -131,20 +131,26 @@ def slice_range(size: int, start: int, end: int, step: int) -> range:
     return range(min(max(start, 0), size - 1), min(max(end, -1), size - 1), step)
 
 
-def slice_(call: Call) -> Array:
-    data = call.operand(0)
+def slice_window(call: Call, shape: Sequence[int]) -> list[slice]:
+    """What Slice takes from each axis of data of that shape."""
     starts = call.required_integers("starts", 1, since=10)
     ends = call.required_integers("ends", 2, since=10)
     axes, steps = call.integers("axes", 3, since=10), call.integers("steps", 4, since=10)
-    chosen = resolve_axes(range(len(starts)) if axes is None else axes, data.ndim)
+    chosen = resolve_axes(range(len(starts)) if axes is None else axes, len(shape))
     steps = [1] * len(starts) if steps is None else steps
     if not len(starts) == len(ends) == len(chosen) == len(steps):
         raise InvalidOperationError("starts, ends, axes and steps differ in length")
-    window = [slice(None)] * data.ndim
+    window = [slice(None)] * len(shape)
     for axis, start, end, step in zip(chosen, starts, ends, steps, strict=True):
-        taken = slice_range(data.shape[axis], start, end, step)
+        taken = slice_range(shape[axis], start, end, step)
         stop = None if taken.stop < 0 else taken.stop
         window[axis] = slice(taken.start, stop, step) if taken else slice(0)
+    return window
+
+
+def slice_(call: Call) -> Array:
+    data = call.operand(0)
+    window = slice_window(call, data.shape)
     return data[tuple(window)] if window else data
 
 

@@ -2,16 +2,36 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 
+import numpy as np
+from onnx import TensorProto
+
+from padcli._analysis.all_evaluators import ALL_ELEMENTWISE, ALL_EVALUATORS
 from padcli._analysis.constants import SMALL, is_well_formed
-from padcli._analysis.evaluators import EVALUATORS, operands_of
+from padcli._analysis.evaluators import EVALUATION_ERRORS, evaluate, operands_of
+from padcli._analysis.kernels.call import TooLargeError
+from padcli._analysis.kernels.rounded import ROUNDED
 from padcli._fold.constant_folding import ConstantFolder
+from padcli._fold.lookahead import Lookahead, upstream
+from padcli._fold.simplify.blocks import Operand, Rows, evaluate_in_blocks, has_large_rows
 from padcli._fold.state import FOLDED_OP_OF, Fold, Reason
+from padcli._io.tensors import to_array
 from padcli._ir.core import Node, Value
+from padcli._ir.fact import constant_fact
 from padcli._rewrite.constants import can_store
-from padcli._spec.dtypes import DATA_TYPES, stored_size
-from padcli.errors import InvalidOperationError
+from padcli._spec.caveats import Caveat
+from padcli._spec.dtypes import DATA_TYPES, Array, numpy_dtype, stored_size
+from padcli._spec.traits import READS_ONLY_SHAPE
+from padcli.errors import InvalidOperationError, UndefinedResultError
+
+# The last bit of an operand can move the result of these by a whole step.
+_STEP_FUNCTIONS = frozenset(
+    {"ArgMax", "ArgMin", "Ceil", "Floor", "Mod", "Range", "Round", "Sign"}
+    | {"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"}
+)
+_ROUNDS_A_STEP = "its last bit differs by runtime, and a later node rounds or compares it"
 
 
 class ChainFolder(ConstantFolder):
@@ -20,13 +40,14 @@ class ChainFolder(ConstantFolder):
     Only the last value of a chain is stored. The nodes before it then go as dead code.
     """
 
-    evaluators = EVALUATORS
+    evaluators = ALL_EVALUATORS
 
     def __init__(self, fold: Fold) -> None:
         super().__init__(fold)
         self._constant_nodes: list[Node] = []  # in running order
         self._is_pass_over = False
         self._is_freed: dict[Value, bool] = {}
+        self._steps = Lookahead({*ALL_EVALUATORS, *READS_ONLY_SHAPE}, _is_constant_step)
 
     def note_known(self, node: Node) -> bool:
         """Take in a node with a known output. True if all of them are known."""
@@ -73,6 +94,87 @@ class ChainFolder(ConstantFolder):
         constant = self.fold.new_constant(node, value.name, "value", value.const_value)
         return self.fold.rewriter.replace_uses(value, constant)
 
+    def _compute(self, node: Node) -> None:
+        """What a Where does not choose may be undefined, as the Cast of Log(0) is in T5."""
+        has_failed = [value in self._failed for value in node.inputs]
+        if node.op == "Where" and any(has_failed) and not has_failed[0]:
+            with contextlib.suppress(*EVALUATION_ERRORS):
+                self._evaluate_chosen(node)
+                return
+        super()._compute(node)
+
+    def _evaluate_chosen(self, node: Node) -> None:
+        room, output = self.fold.max_growth + self._credit(node.operand(0)), node.output
+        if not _element_count(output) or _proven_bytes(output) > room:
+            raise TooLargeError(room)
+        shape = [size or 0 for size in output.shape or ()]
+        condition = np.broadcast_to(self._read(node.operand(0), room), shape)
+        result = np.empty(condition.shape, numpy_dtype(output.dtype))
+        for branch, is_chosen in ((1, condition), (2, ~condition)):
+            if is_chosen.any():
+                result[is_chosen] = self._elements(node.operand(branch), is_chosen, room)
+        self._keep(output, result)
+
+    def _elements(self, value: Value, is_wanted: Array, room: int) -> Array:
+        """Some elements of a value whose evaluation as a whole may have failed."""
+
+        def sources(step: Value) -> list[Value]:
+            if step not in self._failed or step.producer is None:
+                return []
+            if step.producer.op not in ALL_ELEMENTWISE and step.producer.op != "Cast":
+                raise UndefinedResultError("its elements cannot be computed one by one")
+            return [operand for operand in step.producer.inputs if operand]
+
+        found: dict[Value | None, Array | None] = {None: None}
+        for step in upstream([value], sources):
+            if step in self._failed and (node := step.producer):
+                if node.op in ROUNDED or node.op in self.fold.rewriter.analysis.unevaluated_ops:
+                    raise UndefinedResultError("it was left for another reason")
+                found[step] = evaluate(node, [found[v] for v in node.inputs], room, ALL_EVALUATORS)[
+                    0
+                ]
+            elif (whole := self._read(step, room)).size == 1:
+                found[step] = whole.reshape(())
+            else:
+                found[step] = np.broadcast_to(whole, is_wanted.shape)[is_wanted]
+        return np.asarray(found[value])
+
+    def _evaluate(self, node: Node, max_bytes: int) -> None:
+        if not self._evaluate_in_blocks(node, max_bytes):
+            super()._evaluate(node, max_bytes)
+        if node.op in ROUNDED and self._may_move_a_step(node):
+            if self.fold.rewriter.try_caveat(node, Caveat.KERNEL, _ROUNDS_A_STEP):
+                return
+            self._computed.pop(node.output, None)
+            node.output.fact = node.output.fact.type_only
+            raise UndefinedResultError(f"with --strict, since {_ROUNDS_A_STEP}")
+
+    def _may_move_a_step(self, node: Node) -> bool:
+        """As in T5's table of buckets, which is the integer part of a logarithm."""
+        if not _is_float(node.output) or node.op in ("ReduceMax", "ReduceMin"):
+            return False
+        return self._steps.reaches(node.output) and not _looks_exact(self._read(node.output, 0))
+
+    def _evaluate_in_blocks(self, node: Node, max_bytes: int) -> bool:
+        weights, values = self.fold.model.weights, operands_of(node)
+        large = {v: t for v in values if v and has_large_rows(t := self._tensor(v), weights)}
+        if not large or node.op in FOLDED_OP_OF:
+            return False
+        operands: list[Operand] = []
+        for value in values:
+            tensor = large.get(value) if value else None
+            if isinstance(tensor, TensorProto):
+                operands.append(Rows(tensor, weights))
+            else:
+                operands.append(self._read(value, max_bytes) if value else None)
+        results = evaluate_in_blocks(node, operands, max_bytes)
+        for value, result in zip(filter(None, node.outputs), results or (), strict=False):
+            if math.prod(result.dims) <= SMALL:
+                value.fact = constant_fact(to_array(result, weights))
+            else:
+                self._computed[value] = result
+        return results is not None
+
     def _credit(self, operand: Value) -> int:
         """A weight that stays for other nodes makes no room, or tied weights would be doubled."""
         size = self._bytes(operand)
@@ -96,6 +198,24 @@ class ChainFolder(ConstantFolder):
             text = "its input is needed elsewhere, and a second copy is more than the cap"
             return reason._replace(text=text)
         return reason
+
+
+def _is_float(value: Value) -> bool:
+    return value.dtype in DATA_TYPES and DATA_TYPES[value.dtype].kind == "float"
+
+
+def _is_constant_step(reader: Node, is_constant: bool) -> bool:
+    if is_constant and reader.op == "Cast" and not reader.has_reference:
+        to = DATA_TYPES.get(reader.get("to"))
+        return to is not None and to.kind != "float"
+    return is_constant and reader.op in _STEP_FUNCTIONS
+
+
+def _looks_exact(result: Array) -> bool:
+    """Small whole numbers and short fractions come out the same everywhere."""
+    with np.errstate(all="ignore"):
+        is_whole = (result == np.rint(result)) & (np.abs(result) < 2**20)
+        return bool((is_whole | (result == result.astype(np.float16))).all())
 
 
 def _element_count(value: Value) -> int | None:
