@@ -36,14 +36,13 @@ def fold_model(
 ) -> FoldReport:
     """Fold a model and commit it. An invalid node raises `RefusedError`.
 
-    No rewrite makes a node that the `target` does not support. A `dry_run`, which only the plain
-    fold has, reads no large tensor and commits nothing: its result is good only for counting.
+    No rewrite makes a node that the `target` does not support. A `dry_run` reads no large tensor,
+    commits nothing and can be undone: its result is good only for counting and for trials.
     """
     if unknown := [op for op in ops if op not in FOLDED_OPS]:
         raise UsageError(f"cannot fold {unknown[0]}; choose from {', '.join(FOLDED_OPS)}")
     if max_growth < 0:
         raise UsageError("the growth cap cannot be negative")
-    assert not (simplify and dry_run)
     excluded = {op for op, folded_op in FOLDED_OP_OF.items() if folded_op not in ops}
     analysis = Analysis(unevaluated_ops=excluded, max_growth=max_growth)
     options = FoldOptions(ops, analysis, simplify, target, dry_run)

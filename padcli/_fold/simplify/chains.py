@@ -15,7 +15,13 @@ from padcli._analysis.kernels.call import TooLargeError
 from padcli._analysis.kernels.rounded import ROUNDED
 from padcli._fold.constant_folding import ConstantFolder
 from padcli._fold.lookahead import Lookahead, upstream
-from padcli._fold.simplify.blocks import Operand, Rows, evaluate_in_blocks, has_large_rows
+from padcli._fold.simplify.blocks import (
+    BLOCK_BYTES,
+    Operand,
+    Rows,
+    evaluate_in_blocks,
+    has_large_rows,
+)
 from padcli._fold.state import FOLDED_OP_OF, Fold, Reason
 from padcli._io.tensors import to_array
 from padcli._ir.core import Node, Value
@@ -149,6 +155,12 @@ class ChainFolder(ConstantFolder):
             node.output.fact = node.output.fact.type_only
             raise UndefinedResultError(f"with --strict, since {_ROUNDS_A_STEP}")
 
+    def _evaluate_type_only(self, node: Node, max_bytes: int) -> bool:
+        """Never: a trial conversion may follow, and read the results. A large node just stays."""
+        if sum(map(self._bytes, filter(None, operands_of(node)))) > BLOCK_BYTES:
+            raise UndefinedResultError("it may fold, but only its large input can tell")
+        return False
+
     def _may_move_a_step(self, node: Node) -> bool:
         """As in T5's table of buckets, which is the integer part of a logarithm."""
         if not _is_float(node.output) or node.op in ("ReduceMax", "ReduceMin"):
@@ -158,7 +170,7 @@ class ChainFolder(ConstantFolder):
     def _evaluate_in_blocks(self, node: Node, max_bytes: int) -> bool:
         weights, values = self.fold.model.weights, operands_of(node)
         large = {v: t for v in values if v and has_large_rows(t := self._tensor(v), weights)}
-        if not large or node.op in FOLDED_OP_OF:
+        if not large or node.op in FOLDED_OP_OF or self.fold.is_dry_run:
             return False
         operands: list[Operand] = []
         for value in values:

@@ -27,6 +27,8 @@ def simplify_all(folds: list[Fold]) -> list[Fold]:
     calls = CallSimplifier(main.model, simplify_copy)
     for fold in folds:
         _simplify(fold, calls)
+    if main.is_dry_run:  # the rest cannot be undone
+        return folds
     declare_proven_shapes(main.root)
     main.rewrites["Uncalled function dropped"] += calls.remove_uncalled()
     roots = set(main.model.roots)

@@ -31,7 +31,8 @@ class SimplifyingRound(Round):
         if op == "Constant" or not node.outputs:
             return
         if not op:
-            self._calls.visit(self.fold, node)
+            if not self.fold.is_dry_run:  # a copy of a function cannot be undone
+                self._calls.visit(self.fold, node)
         elif op == "If":
             for identity in self.branches.inline_live_branch(node):
                 self.visit_other(identity)
