@@ -15,6 +15,11 @@ def absolute_error(op: str, dtype: int) -> float:
     return 2e-7 if op in _APPROXIMATED and dtype == TensorProto.FLOAT else 0.0
 
 
+def absolute_error_between_runtimes(op: str) -> float:
+    """The same for two runtimes together. tract 0.23's Sigmoid was measured to miss by 4.5e-7."""
+    return 1e-6 if op in _APPROXIMATED else 0.0
+
+
 def is_wrong_in_reference(
     op: str, opset: int, attributes: Mapping[str, AttributeProto], has_input: list[bool]
 ) -> bool:

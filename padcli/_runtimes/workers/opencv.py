@@ -39,6 +39,6 @@ class Worker:
     def explain(self, message: str) -> tuple[str, str]:
         """The kind of an error, and its text without the version, status and place in C++."""
         kind = "unsupported" if _UNSUPPORTED.search(message) else "failed"
-        message = re.sub(r"OpenCV\(\S+\) \S+: error: \(-?\d+:(Unspecified error\))?", "", message)
-        message = re.sub(r"(Assertion failed|^[\w /]+)\) ", r"\1: ", message)
+        message = re.sub(r"OpenCV\(\S+\) \S+: error: \(-?\d+:([^)]*)\)", r"\1:", message)
+        message = message.replace("Unspecified error:", "")
         return kind, re.sub(r"in function '\w*'|\n>", " ", message)

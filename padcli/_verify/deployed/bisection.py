@@ -5,12 +5,15 @@ from __future__ import annotations
 import bisect
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from padcli._io.model_file import ModelFile
+from padcli._io.utf8 import is_default_domain
 from padcli._ir.core import Node
 from padcli._progress import Progress
 from padcli._runtimes.process import InconclusiveError, RejectedError
 from padcli._runtimes.runtime import Runtime
+from padcli._runtimes.versions import relu_model
 from padcli._verify.deployed.baseline import is_quantizer
 from padcli._verify.deployed.faults import Fault, try_load, try_run
 from padcli._verify.deployed.files import output_names, staged_copy
@@ -45,6 +48,15 @@ def least_count(most: int, shows: Callable[[int], bool]) -> int | None:
             return None
         low, high = high, min(4 * high, most)
     return bisect.bisect_left(range(high), True, lo=low + 1, key=shows) if high else None
+
+
+def refuses_versions(runtime: Runtime, file: ModelFile) -> bool:
+    """Whether it loads not even one Relu with this model's IR version and opsets."""
+    proto = relu_model(file.proto.ir_version, file.proto.opset_import)
+    if not any(is_default_domain(each.domain) for each in proto.opset_import):
+        return False
+    with staged_copy(replace(file, proto=proto), runtime.folder) as copy:
+        return try_load(runtime, copy.path, ["y"]) is not None
 
 
 class PieceTester:

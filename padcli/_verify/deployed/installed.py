@@ -50,10 +50,10 @@ def check_file(
     runtime, written = sessions.process, WrittenModel(b.file, b.label)
     can_feed = samples and not any(map(b.is_narrow, b.main.inputs))  # NumPy lacks those types
     try:
-        if b in sessions.on_reference:
-            return _unloadable(report, runtime, written)
-        if not samples:
-            return report
+        if b in sessions.on_reference and runtime.may_fall_back:
+            report = _inconclusive(report, f"{b.label} did not run on {runtime.provider}")
+        if b in sessions.on_reference or not samples:
+            return _unless_broken(report, runtime, written)
         original = WrittenModel(a.file, a.label)
         return _opened(report, runtime, original, written, samples[0] if can_feed else None)
     except InconclusiveError as error:
@@ -113,7 +113,9 @@ def _passed(report: VerifyReport, runtime: InstalledRuntime) -> VerifyReport:
     return replace(report, verdict=there.verdict, reason=there.reason, runtime=there)
 
 
-def _unloadable(report: VerifyReport, runtime: InstalledRuntime, b: WrittenModel) -> VerifyReport:
+def _unless_broken(
+    report: VerifyReport, runtime: InstalledRuntime, b: WrittenModel
+) -> VerifyReport:
     """onnx.reference may stand in for a kernel that is missing, but it runs broken models too."""
     try:
         _load(runtime, b, optimise=False)
@@ -122,8 +124,6 @@ def _unloadable(report: VerifyReport, runtime: InstalledRuntime, b: WrittenModel
             fault = Fault("load", str(error))
             reason = fault.describe(b.label, runtime.label) + _node_at_fault(runtime, b.file, fault)
             return replace(report, verdict="inconclusive", reason=reason, notes=(), outputs=())
-    if runtime.may_fall_back:
-        return _inconclusive(report, f"no node ran on {runtime.provider}, but in onnx.reference")
     return report
 
 

@@ -12,7 +12,7 @@ from padcli._runtimes.outputs import conformed
 from padcli._runtimes.process import InconclusiveError, RejectedError
 from padcli._runtimes.runtime import Runtime
 from padcli._verify.deployed.baseline import Baseline, Results
-from padcli._verify.deployed.bisection import UNTESTABLE, Culprit, PieceTester
+from padcli._verify.deployed.bisection import UNTESTABLE, Culprit, PieceTester, refuses_versions
 from padcli._verify.deployed.faults import Fault, try_load, try_run
 from padcli._verify.deployed.files import WrittenModel, output_names
 from padcli._verify.deployed.outputs import OutputJudge, Table, differing, error_of, worst_rows
@@ -52,6 +52,7 @@ class RuntimeCheck:
     ) -> None:
         self.runtime = runtime
         self.a, self.b = a, b
+        self.original = WrittenModel(a.file, a.label)
         self.written = WrittenModel(b.file, b.label)
         self.options = options
         self.progress = progress
@@ -109,12 +110,12 @@ class RuntimeCheck:
                 results = try_run(self.runtime, model.feeds(feeds))
                 if isinstance(results, Fault):
                     return tables, _Failure(results, feeds)
-                tables.append(self._judged(feeds, results))
+                tables.append(self._judged(model, feeds, results))
                 if row := differing(tables[-1]):
                     return tables, _Failure(_values_fault(row), feeds, row.limit)
         return tables, None
 
-    def _judged(self, feeds: Feeds, results: Results) -> Table:
+    def _judged(self, model: WrittenModel, feeds: Feeds, results: Results) -> Table:
         judge = OutputJudge(self.a, self.baseline, self.tolerance)
         expected = judge.expected(feeds)
         if missing := expected.keys() - results.keys():
@@ -124,7 +125,19 @@ class RuntimeCheck:
             if _form(got) != _form(want) == _form(conformed(got, want)):
                 note = f"{self.runtime.title} gives {name} as {_form(got)}, not as {_form(want)}"
                 self.notes.setdefault(f"output {name}", note)
-        return judge.judged(feeds, expected, results)
+        table = judge.judged(feeds, expected, results)
+        if not differing(table) or model is self.original:
+            return table
+        # The usual check has judged how the two models differ on these inputs, and may have let
+        # that pass with a warning. It is no fault of this runtime.
+        own = OutputJudge(self.b, self.baseline, self.tolerance)
+        own_expected = own.expected(feeds)
+        if differing(judge.judged(feeds, expected, own_expected)):
+            self.notes["own"] = (
+                f"where the models differ, {self.b.label} was held to its own results"
+            )
+            return own.judged(feeds, own_expected, results)
+        return table
 
     def _tester(self, feeds: Feeds) -> PieceTester:
         cutter = Cutter(Dataflow(self.written.file), self.baseline, self.written.feeds(feeds))
@@ -154,12 +167,7 @@ class RuntimeCheck:
         reason = fault.describe(self.b.label, self.runtime.label)
         if fault.kind == "values" and self.baseline.on_reference:
             return replace(report, reason=f"{reason}, but from onnx.reference, which has faults")
-        if culprit is None and feeds is not None:
-            with contextlib.suppress(*UNTESTABLE):
-                limit = failure.limit or self.tolerance.base()
-                culprit = self._tester(feeds).first_fault(fault, limit)
-        if culprit is None:
-            self.notes["node"] = "no piece of the model was found to show the fault by itself"
+        culprit = culprit or self._search(failure)
         return replace(
             report,
             verdict="differ",
@@ -170,8 +178,20 @@ class RuntimeCheck:
             saved_repro=self._save(culprit, feeds),
         )
 
+    def _search(self, failure: _Failure) -> Culprit | None:
+        why_not = "no piece of the model was found to show the fault by itself"
+        with contextlib.suppress(*UNTESTABLE):
+            if failure.fault.kind == "load" and refuses_versions(self.runtime, self.written.file):
+                why_not = "no node is at fault: it refuses the model's IR version or opsets"
+            elif failure.feeds is not None:
+                limit = failure.limit or self.tolerance.base()
+                if culprit := self._tester(failure.feeds).first_fault(failure.fault, limit):
+                    return culprit
+        self.notes["node"] = why_not
+        return None
+
     def _original_fails(self, feeds: Feeds | None) -> bool | None:
-        original = WrittenModel(self.a.file, self.a.label)
+        original = self.original
         if original.path and original.path == self.written.path:
             return True
         notes = dict(self.notes)  # they are about the second model

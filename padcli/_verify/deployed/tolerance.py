@@ -9,7 +9,7 @@ import numpy as np
 from onnx import TensorProto
 
 from padcli._ir.core import Value
-from padcli._runtimes.kernel_errors import absolute_error
+from padcli._runtimes.kernel_errors import absolute_error_between_runtimes
 from padcli._runtimes.outputs import conformed
 from padcli._spec.traits import MOVES_ELEMENTS
 from padcli._verify.deployed.baseline import quantizers
@@ -66,7 +66,7 @@ def _kernel_error(value: Value) -> float:
         node = waiting.pop().producer
         if node is None:
             continue
-        error = max(error, 2 * absolute_error(node.op, TensorProto.FLOAT))
+        error = max(error, absolute_error_between_runtimes(node.op))
         if node.op in MOVES_ELEMENTS or node.op == "Concat":
             sources = [each for each in node.inputs if each and each not in seen]
             waiting += sources
