@@ -36,15 +36,14 @@ def test_a_prepared_model_agrees(which):
     assert there.version in report.verification.reason
 
 
-@pytest.mark.parametrize("which", ALL[1:])
+@pytest.mark.parametrize("which", ["old opencv", "new tract", "new openvino"])
 def test_an_operator_that_is_missing_is_found_and_its_repro_fails_too(which, tmp_path):
     model = parse(
-        "g (float[1, 4, 4] x) => (float[1, 1, 3, 3] y) <int64[2] image = {3, 3}, int64[2] block = "
-        "{2, 2}> { a = Relu(x)  b = Neg(a)  p = Col2Im(b, image, block)  y = Abs(p) }"
+        "g (float[2, 3, 3] x) => (float[2] y) { a = Relu(x)  b = Neg(a)  p = Det(b)  y = Abs(p) }"
     )
     options = options_for(which, save_repro=tmp_path)
     there = padcli.verify(model, model, options).runtime
-    assert (there.verdict, there.first_fault) == ("differ", "Col2Im node p")
+    assert (there.verdict, there.first_fault) == ("differ", "Det node p")
     assert "\n" not in there.message and ".cpp" not in there.message
     repro = tmp_path / "model.onnx"
     assert padcli.verify(repro, repro, options_for(which, inputs=tmp_path)).verdict == "differ"

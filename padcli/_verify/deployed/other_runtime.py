@@ -133,9 +133,7 @@ class RuntimeCheck:
         own = OutputJudge(self.b, self.baseline, self.tolerance)
         own_expected = own.expected(feeds)
         if differing(judge.judged(feeds, expected, own_expected)):
-            self.notes["own"] = (
-                f"where the models differ, {self.b.label} was held to its own results"
-            )
+            self.notes["own"] = f"where the two differ, {self.b.label} was held to its own results"
             return own.judged(feeds, own_expected, results)
         return table
 
