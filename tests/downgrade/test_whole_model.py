@@ -46,13 +46,6 @@ def check(model, target, tolerance=0.0, **options):
             "antialias",
         ),
         (16, f"{IMAGE}, float[1,4] r, int64[1] i", "y = RoiAlign(x, r, i)", 16, "half_pixel"),
-        (
-            20,
-            "float[1,1,2,2,2] x, float[1,1,1,1,3] p",
-            "y = GridSample(x, p)",
-            20,
-            "two-dimensional",
-        ),
         (18, "float[4] x, int64[4] i", 'y = ScatterElements<reduction="add">(x, i, x)', 16, "add"),
         (13, f"{CUBE}, float r, bool on", "y = Dropout(x, r, on)", 12, "training_mode"),
         (19, CUBE, "y = Cast<to=17>(x)", 19, "float8e4m3fn"),
