@@ -41,6 +41,7 @@ class Builder:
         self.target_opset = target_opset
         self.added: list[Node] = []  # without the pool's constants, which are final already
         self.maybe_dead: dict[Value, None] = {}  # these are new, or have lost a consumer
+        self.derived: dict[object, Value] = {}  # what several rules share; see `derived.py`
         self._after: Node | None = None
         self._pool = ConstantPool(target_opset)
 

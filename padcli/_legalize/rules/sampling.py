@@ -1,13 +1,12 @@
-"""RoiAlign and GridSample."""
+"""The version steps of RoiAlign and GridSample."""
 
 from __future__ import annotations
 
 from padcli._ir.core import Node
-from padcli._legalize.require import (
-    require_rank,
-)
+from padcli._legalize.require import require_rank
+from padcli._legalize.rules.grid_sample import CAVEATS, grid_sample
 from padcli._rewrite.rewriter import Rewriter
-from padcli._rewrite.rule import CannotConvertError, downgrade, upgrade
+from padcli._rewrite.rule import CannotConvertError, Outputs, downgrade, upgrade
 
 _GRID_SAMPLE_MODES = {"bilinear": "linear", "bicubic": "cubic"}
 
@@ -34,10 +33,11 @@ def roi_align_16_10(b: Rewriter, node: Node) -> None:
         )
 
 
-@downgrade("GridSample", below=20)
-def grid_sample_20_16(b: Rewriter, node: Node) -> None:
-    """The modes get their old names. The data must be an image."""
+@downgrade("GridSample", below=20, caveats=CAVEATS)
+def grid_sample_20_16(b: Rewriter, node: Node) -> Outputs:
+    """The modes get their old names. Data other than an image needs the expansion."""
     if require_rank(node.operand(0), node.operand(1)) != 4:
-        raise CannotConvertError("it samples only two-dimensional images before opset 20")
+        return grid_sample(b, node)
     if node.get("mode") in ("linear", "cubic"):
         b.set(mode=f"bi{node.get('mode')}")
+    return None
