@@ -35,9 +35,13 @@ def targets(context: typer.Context, json: _Json = False) -> None:
         return
     rows: list[Any] = [("target", "opsets", "IR", "obtained")]
     for each in profiles:
-        how = f"measured: {each.source}" if each.measured else f"never run; from {each.source}"
+        how = f"measured: {each.source}" if each.measured else "never run: from published tables"
         rows.append((each.name, f"{each.min_opset}-{each.opset}", str(each.ir_version or ""), how))
     say(table(rows, "<>><", ""))
+    say("The published tables", "bold")
+    for each in profiles:
+        if not each.measured:
+            say(wrapped(f"{each.name}: {each.source}", "  "))
 
 
 @app.command()

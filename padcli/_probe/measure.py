@@ -132,7 +132,7 @@ def run_tests(
     extra, lacking = _extensions({op: passes[op] for op in passes if op not in VERSIONS})
     profile = replace(
         profile,
-        source=f"{len(tests):,} one-node models in {runtime.title} {runtime.version.split('-')[0]}",
+        source=f"{len(tests):,} models in {runtime.title} {runtime.version.split('-')[0]}",
         functions=has_functions,
         extra_operators=extra,
         unsupported={op: found for op, (found, _) in explained.items() if found} | lacking,

@@ -32,6 +32,7 @@ _CONDITIONS: Table = {
     **dict.fromkeys(("form", "fault"), str),
     "attributes": dict,
 }
+_DTYPES = [dtype_name(code) for code in DATA_TYPES]
 _TYPE_NAMES = {str: "text", int: "a whole number", bool: "true or false", dict: "a table"}
 
 
@@ -110,7 +111,7 @@ def check_names(profile: Profile, added: Collection[str], lifted: Collection[str
             dtypes += restriction.dtypes
             _check_conditions(op, restriction)
     for dtype in dtypes:
-        _check_known(dtype, [dtype_name(code) for code in DATA_TYPES], "dtype")
+        _check_known(dtype, _DTYPES, "dtype")
 
 
 def _check_conditions(op: str, restriction: Restriction) -> None:
@@ -122,8 +123,13 @@ def _check_conditions(op: str, restriction: Restriction) -> None:
     schemas = filter(None, (schema_at("", op, version) for version in VERSIONS[op]))
     attributes = {name for schema in schemas for name in schema.attributes}
     operands = {name for v in VERSIONS[op] for names in formal_names(op, v) for name in names}
-    for name in restriction.attributes:
+    for name, values in restriction.attributes.items():
         _check_known(name, attributes, f"attribute of {op}")
+        for value in () if isinstance(values, bool) else values:
+            if name == "to":
+                _check_known(str(value), _DTYPES, "dtype")
+            elif (op, name) == ("Pad", "mode"):
+                _check_known(str(value), ("constant", "reflect", "edge", "wrap"), "mode of Pad")
     for name in (*restriction.given, *restriction.computed, *restriction.constant):
         _check_known(name, operands, f"input or output of {op}")
     for version in restriction.versions:
