@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from padcli._analysis.analysis import Analysis
@@ -112,6 +113,16 @@ def _may_apply(restriction: Restriction, node: Node) -> bool:
         return restriction.applies_to(node, node.opset)
     except UnboundAttributeError:
         return True
+
+
+def unsupported_nodes(model: Model, target: Target) -> Iterator[Node]:
+    """Of a model that has its facts."""
+    for node in model.all_nodes():
+        try:
+            if target.why_unsupported(node):
+                yield node
+        except UnboundAttributeError:
+            yield node
 
 
 def blockers_for(model: Model, target: Target, done: Attempt) -> tuple[NodeGroup, ...]:

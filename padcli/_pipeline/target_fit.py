@@ -7,10 +7,9 @@ from collections.abc import Iterator, Sequence
 
 from padcli._analysis.analysis import Analysis
 from padcli._fold import fold_model
-from padcli._ir.attributes import UnboundAttributeError
 from padcli._ir.core import Model
 from padcli._legalize.attempt import Attempt
-from padcli._legalize.for_target import attempt_for, blockers_for, first_target
+from padcli._legalize.for_target import attempt_for, blockers_for, first_target, unsupported_nodes
 from padcli._targets.profile import Profile
 from padcli._targets.target import Target
 from padcli.errors import RefusedError
@@ -43,13 +42,8 @@ def _needs(model: Model, target: Target) -> Iterator[str]:
         yield "functions inlined"
     if blockers_for(model, target, Attempt()):
         yield "fixed sizes"
-    counts: collections.Counter[str] = collections.Counter()
-    for node in model.all_nodes():
-        try:
-            counts[node.qualified_op] += target.why_unsupported(node) is not None
-        except UnboundAttributeError:
-            counts[node.qualified_op] += 1
-    yield from (op for op, count in counts.most_common() if count)
+    counts = collections.Counter(node.qualified_op for node in unsupported_nodes(model, target))
+    yield from (op for op, _ in counts.most_common())
 
 
 def _fit(model: Model, wanted: Target, needs: tuple[str, ...]) -> TargetFit:

@@ -118,7 +118,7 @@ def _without_lowered(model: Model, job: Job) -> Target | None:
 
 
 def _prepare_for_target(model: Model, job: Job) -> tuple[FoldReport, ConvertReport | None]:
-    from padcli._legalize.for_target import convert_for
+    from padcli._legalize.for_target import convert_for, unsupported_nodes
     from padcli._pipeline.targeting import target_of
 
     wanted = target_of(model, job)
@@ -127,7 +127,13 @@ def _prepare_for_target(model: Model, job: Job) -> tuple[FoldReport, ConvertRepo
     versions = (converted.source_opset, converted.source_ir_version)
     if not converted.rewrites and versions == (converted.target_opset, converted.target_ir_version):
         return first, None
-    return _both(first, _fold(model, job, target)), converted
+    folded = _both(first, _fold(model, job, target))
+    if any(unsupported_nodes(model, target)):  # an operand that the fold made constant, say
+        again, _ = convert_for(model, target, is_opset_fixed=True)
+        rewrites = collections.Counter(converted.rewrites) + collections.Counter(again.rewrites)
+        converted = dataclasses.replace(converted, rewrites=dict(rewrites))
+        folded = _both(folded, _fold(model, job, target))
+    return folded, converted
 
 
 def _both(first: FoldReport, second: FoldReport) -> FoldReport:

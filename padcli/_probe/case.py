@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from onnx import ModelProto, helper, numpy_helper
+from onnx import GraphProto, ModelProto, TensorProto, helper
 
+from padcli._io.tensors import from_array
 from padcli._spec.dtypes import Array
 from padcli._spec.versions import VERSIONS, least_ir_version
 
@@ -23,6 +24,7 @@ class Operand:
     array: Array
     is_constant: bool
     is_data: bool = False  # it takes the dtype that is being tried
+    is_from_size: bool = False  # a constant that the model computes from a free size instead
 
     def as_dtype(self, dtype: str) -> Array:
         if not self.is_data:
@@ -54,7 +56,7 @@ def number(value: float) -> Operand:
     return Operand(np.array(value, np.float32), is_constant=True, is_data=True)
 
 
-def constant(values: Any, dtype: str = "int64") -> Operand:
+def constant(values: Any, dtype: Any = "int64") -> Operand:
     return Operand(np.array(values, dtype), is_constant=True)
 
 
@@ -80,20 +82,57 @@ class Case:
         outputs = [f"y{i}" for i in range(self.outputs)]
         domain, _, op = self.op.rpartition(".")
         node = helper.make_node(op, inputs, outputs, domain=domain, **self.attributes)
-        graph = helper.make_graph([node], "probe", [], [])
-        feeds = {}
+        graph = helper.make_graph([], "probe", [], [])
+        feeds: dict[str, Array] = {}
         for name, operand in zip(inputs, self.operands, strict=True):
-            if operand and operand.is_constant:
-                graph.initializer.append(numpy_helper.from_array(arrays[name], name))
+            if operand and operand.is_from_size:
+                _compute_from_size(graph, name, arrays[name], len(feeds["x0"]))
+            elif operand and operand.is_constant:
+                _add_initializer(graph, name, arrays[name])
             elif operand:
                 feeds[name] = arrays[name]
                 graph.input.append(declaration(name, arrays[name]))
+        graph.node.append(node)
         for name in outputs:
             graph.output.add(name=name)
         imports = [helper.make_opsetid("", self.opset)]
         imports += [helper.make_opsetid(domain, 1)] if domain else []
         ir_version = least_ir_version(self.opset)
         return helper.make_model(graph, opset_imports=imports, ir_version=ir_version), feeds
+
+
+def _add_initializer(graph: GraphProto, name: str, array: Array) -> None:
+    graph.initializer.append(from_array(array))
+    graph.initializer[-1].name = name
+
+
+def _compute_from_size(graph: GraphProto, name: str, array: Array, size: int) -> None:
+    """Free the first axis of x0, which has that size, and give `name` the array through it."""
+    graph.input[0].type.tensor_type.shape.dim[0].dim_param = "n"
+    _add_initializer(graph, "zero", np.array(0, np.int64))
+    _add_initializer(graph, "rest", np.asarray(array - size))
+    graph.node.append(helper.make_node("Shape", ["x0"], ["sizes"]))
+    graph.node.append(helper.make_node("Gather", ["sizes", "zero"], ["size"]))
+    graph.node.append(helper.make_node("Add", ["rest", "size"], [name]))
+
+
+def with_readers(model: ModelProto, wanted: list[Array]) -> tuple[ModelProto, dict[str, Array]]:
+    """A copy in which each output is added, as a float, to a new input; and those inputs.
+
+    A runtime may compute a value that it cannot hand out, such as a constant or a size.
+    """
+    copy, zeros = ModelProto.FromString(model.SerializeToString()), {}
+    for output, array in zip(copy.graph.output, wanted, strict=True):
+        inner, zero = output.name, f"{output.name}_zero"
+        zeros[zero] = np.zeros(array.shape or 1, np.float32)
+        copy.graph.input.append(declaration(zero, zeros[zero]))
+        output.CopyFrom(declaration(f"{inner}_sum", zeros[zero]))
+        if array.dtype != np.float32:
+            cast = helper.make_node("Cast", [inner], [f"{inner}_float"], to=TensorProto.FLOAT)
+            copy.graph.node.append(cast)
+            inner = cast.output[0]
+        copy.graph.node.append(helper.make_node("Add", [zero, inner], [output.name]))
+    return copy, zeros
 
 
 def case(op: str, *operands: Operand | None, **attributes: Any) -> Case:

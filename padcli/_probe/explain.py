@@ -12,11 +12,21 @@ from padcli._ir.core import Node
 from padcli._spec.dtypes import dtype_name
 from padcli._spec.versions import version_at
 from padcli._targets.forms import FORMS, has_form
-from padcli._targets.restriction import Restriction, data_of, formal_names
+from padcli._targets.restriction import Restriction, data_of, depends_on_data, formal_names
 
 _MAX_CONDITIONS = 3
 # Of two conditions that fit equally well, the earlier says more of the cause.
-_FIELDS = ("form", "attributes", "given", "dtypes", "ranks", "versions", "computed", "constant")
+_FIELDS = (
+    "form",
+    "attributes",
+    "given",
+    "dtypes",
+    "ranks",
+    "versions",
+    "computed",
+    "data_dependent",
+    "constant",
+)
 
 
 class Feature(NamedTuple):
@@ -62,6 +72,8 @@ def _operand_features(node: Node) -> Iterator[Feature]:
         if value is not None:
             name = inputs[min(index, len(inputs) - 1)]
             yield Feature("constant" if is_constant(value) else "computed", name)
+            if depends_on_data(value):
+                yield Feature("data_dependent", name)
     for values, formals in ((node.inputs, schema.inputs), (node.outputs, schema.outputs)):
         for value, formal in zip(values, formals, strict=False):
             if value is not None and formal.option == formal.option.Optional:
@@ -118,7 +130,7 @@ def _restriction(conditions: frozenset[Feature], fault: str) -> Restriction:
 
 def _merged(restrictions: list[Restriction]) -> tuple[Restriction, ...]:
     """Two that differ in one list become one."""
-    for field in ("dtypes", "ranks", "versions", "computed", "constant", "given"):
+    for field in ("dtypes", "ranks", "versions", "computed", "data_dependent", "constant", "given"):
         kept: list[Restriction] = []
         for each in restrictions:
             rests = [getattr(k, field) and replace(k, **{field: ()}) for k in kept]  # type: ignore[arg-type]

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 import numpy as np
+from onnx import TensorProto
 
 from padcli._probe.case import Case, case, constant, data, number, typed, weights
+from padcli._spec.dtypes import numpy_dtype
 
 _IMAGE = data(2, 4, 7, 6)
 
@@ -48,7 +50,16 @@ WITH_OTHER_NODES = {
 
 
 def cases() -> Iterator[Case]:
-    for family in (_convolutions, _pools, _resampling, _channels, _recurrent, _attention, _others):
+    for family in (
+        _convolutions,
+        _pools,
+        _resampling,
+        _channels,
+        _recurrent,
+        _attention,
+        _weights,
+        _others,
+    ):
         yield from family()
 
 
@@ -177,6 +188,22 @@ def _attention() -> Iterator[Case]:
     yield case("RotaryEmbedding", q, cos, sin)
     yield case("RotaryEmbedding", q, cos, sin, interleaved=1)
     yield case("RotaryEmbedding", q, weights(8, 3), weights(8, 3, seed=2), places.flipped())
+
+
+def _weights() -> Iterator[Case]:
+    """The fold leaves these, although they are constant."""
+    table, scale = weights(4, 6), constant(0.07, "float32")
+    for dtype in ("int8", "uint8", "int32"):
+        stored = typed(table, dtype)
+        yield case("DequantizeLinear", stored, scale, constant(0, dtype))
+        per_row = constant([0.1, 0.2, 0.3, 0.4], "float32"), constant([0] * 4, dtype)
+        yield case("DequantizeLinear", stored, *per_row, axis=0)
+    blocks = constant(weights(2, 6, low=0.1).array, "float32")
+    for code in (TensorProto.INT8, TensorProto.INT4, TensorProto.UINT4):
+        small = constant(np.arange(24).reshape(4, 6) % 7, numpy_dtype(code))
+        yield case("DequantizeLinear", small, scale, opset=21)
+        yield case("DequantizeLinear", small, blocks, axis=0, block_size=2, opset=21)
+    yield case("QuantizeLinear", table, scale, constant(0, "int8"))
 
 
 def _others() -> Iterator[Case]:

@@ -13,7 +13,7 @@ from onnx import ModelProto
 from padcli._analysis.analysis import Analysis
 from padcli._io.load import open_model
 from padcli._ir.validate import checked_model
-from padcli._probe.case import case, data, declaration
+from padcli._probe.case import case, data, declaration, with_readers
 from padcli._probe.explain import Feature, Outcome, explain, features_of
 from padcli._probe.trials import FUNCTIONS, OLDEST_OPSET, Trial, at_opset, trials
 from padcli._progress import Progress
@@ -121,10 +121,7 @@ def run_tests(
     outcomes: dict[str, list[Outcome]] = collections.defaultdict(list)
     for done, test in enumerate(tests):
         progress(f"Running in {runtime.title}", done, len(tests))
-        got = _run(runtime, test.model, test.feeds)
-        has_passed = not isinstance(got, str) and all(map(_agrees, got, test.wanted))
-        fault = got if isinstance(got, str) else _WRONG
-        outcomes[test.op].append(Outcome(test.features, has_passed, fault))
+        outcomes[test.op].append(_outcome(runtime, test))
     failures = sum(not each.has_passed for seen in outcomes.values() for each in seen)
     passes = {op: all(each.has_passed for each in seen) for op, seen in outcomes.items()}
     has_functions = passes.pop(FUNCTIONS, True)
@@ -139,6 +136,17 @@ def run_tests(
     )
     unexplained = {op: count for op, (_, count) in explained.items() if count}
     return Measurement(profile, len(tests), failures, unexplained)
+
+
+def _outcome(runtime: Runtime, test: Test) -> Outcome:
+    got = _run(runtime, test.model, test.feeds)
+    is_plain = test.feeds and all(array.dtype.kind == "f" for array in test.wanted)
+    if isinstance(got, str) and not is_plain:
+        model, zeros = with_readers(test.model, test.wanted)
+        got = _run(runtime, model, test.feeds | zeros)
+    if isinstance(got, str):
+        return Outcome(test.features, False, got)
+    return Outcome(test.features, all(map(_agrees, got, test.wanted)), _WRONG)
 
 
 def _extensions(
@@ -180,7 +188,9 @@ def _features(proto: ModelProto) -> frozenset[Feature]:
     with open_model(proto) as file:
         model = checked_model(file)
         Analysis().run(model)
-        return features_of(next(node for node in model.main.nodes() if node.op != "Constant"))
+        node = model.main.outputs[0].producer
+        assert node is not None
+        return features_of(node)
 
 
 def _agrees(got: Any, wanted: Array) -> bool:

@@ -17,7 +17,7 @@ from padcli._probe import any_rank, extensions, fixed_rank
 from padcli._probe.case import Case, data
 from padcli._spec.dtypes import Array, dtype_name
 from padcli._spec.schemas import signature_at
-from padcli._spec.traits import DATA_INPUT
+from padcli._spec.traits import DATA_INPUT, FIRST_SHAPE_OPERAND
 from padcli._spec.versions import STEPS, VERSIONS, newest_target, version_at
 from padcli.errors import PadcliError
 
@@ -88,8 +88,22 @@ def _variations(case: Case, highest_opset: int, is_first: bool) -> Iterator[Tria
         operands = list(case.operands)
         operands[index] = operand and operand.flipped()
         # With no computed operand, the fold would have removed the node.
-        if operand and not all(each.is_constant for each in operands if each):
+        if (
+            operand
+            and operand.array.dtype.kind != "V"
+            and not all(each.is_constant for each in operands if each)
+        ):
             yield _trial(replace(case, operands=tuple(operands)), usual, highest_opset)
+        if operand and _may_follow_from_size(case, index):
+            operands[index] = replace(operand, is_from_size=True)
+            yield _trial(replace(case, operands=tuple(operands)), usual, highest_opset)
+
+
+def _may_follow_from_size(case: Case, index: int) -> bool:
+    first, operand = case.operands[0], case.operands[index]
+    if first is None or first.is_constant or operand is None or not operand.is_constant:
+        return False
+    return operand.array.dtype == np.int64 and index >= FIRST_SHAPE_OPERAND.get(case.op, index + 1)
 
 
 def _dtypes(case: Case) -> list[str]:
@@ -122,7 +136,9 @@ def at_opset(trial: Trial, opset: int) -> ModelProto | None:
             model = checked_model(file)
             upgrade_model(model, opset) if opset > source else downgrade_model(model, opset)
             ops = [node.op for node in model.main.nodes() if node.op != "Constant"]
-            if trial.op not in ops or (trial.has_features and len(ops) > 1):
+            if trial.op not in ops or (
+                trial.has_features and len(ops) > len(trial.model.graph.node)
+            ):
                 return None
             return None if opset < VERSIONS[trial.op][0] else materialised(file.proto, file.weights)
     except PadcliError:

@@ -13,7 +13,7 @@ from padcli._ir.core import Node, Value
 from padcli._spec.causes import FORM, KERNEL, OPERATOR, RANK, Cause
 from padcli._spec.dtypes import dtype_name
 from padcli._spec.schemas import schema_at
-from padcli._spec.traits import DATA_INPUT
+from padcli._spec.traits import DATA_INPUT, MAY_BE_RANDOM, READS_ONLY_SHAPE
 from padcli._spec.versions import version_at
 from padcli._targets.forms import has_form
 
@@ -32,6 +32,7 @@ class Restriction:
     ranks: tuple[int, ...] = ()  # of the data
     given: tuple[str, ...] = ()  # optional inputs or outputs that are there
     computed: tuple[str, ...] = ()  # inputs that are not constant
+    data_dependent: tuple[str, ...] = ()  # inputs that follow from more than sizes and constants
     constant: tuple[str, ...] = ()
     form: str = ""  # a key of FORMS
     fault: str = ""  # what the runtime does, if it does not simply refuse the node
@@ -57,6 +58,9 @@ class Restriction:
             return False
         if self.computed and all(map(is_constant, _operands(node, self.computed))):
             return False
+        variable = _operands(node, self.data_dependent)
+        if self.data_dependent and not any(map(depends_on_data, variable)):
+            return False
         if self.constant and not any(map(is_constant, _operands(node, self.constant))):
             return False
         if self.form and not has_form(node, self.form):
@@ -74,6 +78,7 @@ class Restriction:
         for words, items in (
             ("with", self.given),
             ("with computed", self.computed),
+            ("with data-dependent", self.data_dependent),
             ("with constant", self.constant),
             ("with", (self.form,) if self.form else ()),
             ("on", self.dtypes),
@@ -86,6 +91,22 @@ class Restriction:
 def data_of(node: Node) -> Value | None:
     """The operand whose dtype and rank are the node's: as a rule, the first."""
     return node.input(DATA_INPUT.get(node.op, 0))
+
+
+def depends_on_data(value: Value) -> bool:
+    """Whether fixed sizes would still leave it to be computed at run time."""
+    pending, seen = [value], {value}
+    while pending:
+        current = pending.pop()
+        node = current.producer
+        if is_constant(current) or (node and node.standard_op in READS_ONLY_SHAPE):
+            continue
+        if node is None or node.subgraphs or node.op in MAY_BE_RANDOM:
+            return True
+        unseen = {each for each in node.inputs if each} - seen
+        seen |= unseen
+        pending += unseen
+    return False
 
 
 def _either(items: tuple[Any, ...]) -> str:

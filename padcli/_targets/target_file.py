@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 import difflib
+import itertools
 import json
+import textwrap
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
@@ -28,10 +30,11 @@ _KEYS: Table = {
 }
 _CONDITIONS: Table = {
     **dict.fromkeys(("versions", "ranks"), (int,)),
-    **dict.fromkeys(("dtypes", "given", "computed", "constant"), (str,)),
+    **dict.fromkeys(("dtypes", "given", "computed", "data-dependent", "constant"), (str,)),
     **dict.fromkeys(("form", "fault"), str),
     "attributes": dict,
 }
+_WIDTH = 100
 _DTYPES = [dtype_name(code) for code in DATA_TYPES]
 _TYPE_NAMES = {str: "text", int: "a whole number", bool: "true or false", dict: "a table"}
 
@@ -130,7 +133,13 @@ def _check_conditions(op: str, restriction: Restriction) -> None:
                 _check_known(str(value), _DTYPES, "dtype")
             elif (op, name) == ("Pad", "mode"):
                 _check_known(str(value), ("constant", "reflect", "edge", "wrap"), "mode of Pad")
-    for name in (*restriction.given, *restriction.computed, *restriction.constant):
+    named = (
+        restriction.given,
+        restriction.computed,
+        restriction.data_dependent,
+        restriction.constant,
+    )
+    for name in itertools.chain(*named):
         _check_known(name, operands, f"input or output of {op}")
     for version in restriction.versions:
         _check_known(str(version), [str(each) for each in VERSIONS[op]], f"version of {op}")
@@ -147,7 +156,7 @@ def profile_text(profile: Profile) -> str:
     """The file that `read_profile` turns back into this profile."""
     fields = _changed_fields(profile)
     unsupported = fields.pop("unsupported", {})
-    lines = [f"{key} = {_toml(value)}" for key, value in fields.items()]
+    lines = [_entry(key, value) for key, value in fields.items()]
     lines += ["", "[unsupported]"]
     for op, restrictions in sorted(unsupported.items()):
         entries = [_toml(_changed_fields(each) or True) for each in restrictions]
@@ -156,6 +165,14 @@ def profile_text(profile: Profile) -> str:
         else:
             lines += [f"{_key(op)} = [", *(f"  {entry}," for entry in entries), "]"]
     return "\n".join(lines) + "\n"
+
+
+def _entry(key: str, value: Any) -> str:
+    line = f"{key} = {_toml(value)}"
+    if len(line) <= _WIDTH or not isinstance(value, tuple):
+        return line
+    items = textwrap.fill(_toml(value)[1:-1], _WIDTH, initial_indent="  ", subsequent_indent="  ")
+    return f"{key} = [\n{items},\n]"
 
 
 def _changed_fields(record: Profile | Restriction) -> dict[str, Any]:
