@@ -28,7 +28,10 @@ def test_the_examples_run(project, name):
         if language == "python":
             subprocess.run([sys.executable, "-c", body], cwd=project, check=True)
             continue
-        if language == "toml":
+        if language == "toml" and name == "target-files.md":
+            (project / "target.toml").write_text(body)
+            body = "padcli targets show target.toml"
+        elif language == "toml":
             (project / "pyproject.toml").write_text(body)
             body = "padcli prepare"
         for command, shown in re.findall(
