@@ -17,6 +17,7 @@ from padcli._ir.attributes import UnboundAttributeError
 from padcli._ir.core import Graph, Model, Node
 from padcli._ir.functions import has_default_subgraph
 from padcli._ir.node_groups import Remark
+from padcli._legalize.quantized_floats import QUANTIZED_OPS, is_handed_over
 from padcli._legalize.rules.constants import AS_CONSTANTS
 from padcli._rewrite.dead_code import is_dead, remove_dead_code
 from padcli._rewrite.rewriter import Patch, Rewriter
@@ -103,6 +104,7 @@ class Legalizer:
         self.rewriter.is_trial = is_trial
         self.outcome = Outcome()
         self._has_facts = False
+        self._defers_quantized_casts = False
         self._source_opset = 0  # of the model's node that is being legalised
         self._active: list[tuple[Rule, str]] = []  # each with the operator that it is rewriting
 
@@ -123,25 +125,33 @@ class Legalizer:
     def is_illegal_extension(self, node: Node) -> bool:
         return not is_standard(node) and self.target.why_illegal(node) is not None
 
+    def _is_expanded_first(self, node: Node) -> bool:
+        if node.standard_op in QUANTIZED_OPS and version_at(node.op, node.opset):
+            return self.target.lacks_operator(node.op) or self._is_unsupported(node)
+        return self.is_illegal_extension(node)
+
     def expand_extensions(self) -> Outcome:
         """Expand the operators outside ONNX that the target lacks, first to last.
 
         No shape rule knows them, so what follows one has facts only once it is expanded.
+        Quantised operators go here too: each hands its numbers as floats to the next.
         """
 
         seen: set[Node] = set()  # the analysis may take a graph twice
+        self._defers_quantized_casts = True
 
         def visit(node: Node) -> None:
-            if node in seen or not self.is_illegal_extension(node):
+            if node in seen or not self._is_expanded_first(node):
                 return
             seen.add(node)
             outputs = list(filter(None, node.outputs))
-            self._rewrite(node)
+            if not self._rewrite(node) and is_standard(node):
+                self.outcome.blockers.pop()  # the next pass meets it again
             for producer in filter(None, (value.producer for value in outputs)):
                 self.rewriter.analysis.run_on_node(producer)
 
-        if any(map(self.is_illegal_extension, self.model.all_nodes())):
-            analyze_and_specialize(self.model, self.rewriter.analysis, self.is_illegal_extension)
+        if any(map(self._is_expanded_first, self.model.all_nodes())):
+            analyze_and_specialize(self.model, self.rewriter.analysis, self._is_expanded_first)
             for root in self.model.roots:
                 self.rewriter.analysis.run_on_graph(root, visit)
             remove_dead_code(self.rewriter)
@@ -289,9 +299,13 @@ class Legalizer:
             return None
         self._arrive(node)
         try:
-            return target.why_illegal(node)
+            illegal = target.why_illegal(node)
         except UnboundAttributeError as error:
             return Illegal(SIGNATURE, _unbound(error))
+        if illegal and illegal.is_restriction and self._defers_quantized_casts:
+            # The rest of the chain is likely to leave it dead. If not, the next pass judges it.
+            return None if is_handed_over(self.rewriter, node) else illegal
+        return illegal
 
     def _arrive(self, node: Node) -> None:
         """Put a node in the target's opset, without the absent slots that its version lacks."""

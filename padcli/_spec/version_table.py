@@ -142,7 +142,7 @@ Pad                        1 2^ 11^v 13 18v 19v 21 23 24 25
 Pow                        1 7^ 12 13 15
 QLinearConv                10
 QLinearMatMul              10 21
-QuantizeLinear             10 13v 19^v 21v 23v 24 25 28
+QuantizeLinear             10 13v 19^v 21v 23^v 24 25 28
 RMSNormalization           23
 RNN                        1 7^ 14v 22
 RandomNormal               1 22
