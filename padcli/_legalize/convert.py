@@ -11,6 +11,7 @@ from padcli._ir.to_proto import commit
 from padcli._legalize.attempt import Attempt, attempt
 from padcli._legalize.ir_version import lower_ir_version, opset_advice
 from padcli._legalize.nearest_opset import nearest_opset
+from padcli._rewrite.declare import correct_declarations
 from padcli._rewrite.imports import raise_ir_version, set_default_opset
 from padcli._rewrite.rule import rules_for
 from padcli._rewrite.value_info import declare_ranks_in_scans, spread_staleness
@@ -36,6 +37,7 @@ def upgrade_model(model: Model, opset: int, lowered: frozenset[str] = frozenset(
     if opset != source:
         raise_ir_version(model, least_ir_version(opset))
     commit(model)
+    correct_declarations(model)  # the checker infers more at a newer opset, and finds old faults
     return convert_report(model, source, source_ir, done)
 
 

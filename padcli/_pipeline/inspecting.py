@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from onnx import ModelProto, ValueInfoProto
@@ -44,7 +45,10 @@ def inspect_model(source: Path | ModelProto, job: Job) -> InspectReport:
         if "" in opsets:
             lowest = _limit(model, lowest_opset, warnings)
             highest = _limit(model, highest_opset, warnings)
-        targets = () if faults else _fits(model, list(profiles), warnings)
+        targets, simplified = ((), None) if faults else _fits(model, list(profiles), warnings)
+        if fold and simplified is not None:  # a trial finds more than the fold's own estimate
+            removed = max(sum(after_fold.values()) - simplified, fold.simplify_would_remove)
+            fold = replace(fold, simplify_would_remove=removed)
         return InspectReport(
             input=file.label,
             ir_version=proto.ir_version,
@@ -85,12 +89,14 @@ def _trial_fold(model: Model, warnings: list[str]) -> tuple[FoldReport | None, d
         return None, {}
 
 
-def _fits(model: Model, profiles: list[Profile], warnings: list[str]) -> tuple[TargetFit, ...]:
+def _fits(
+    model: Model, profiles: list[Profile], warnings: list[str]
+) -> tuple[tuple[TargetFit, ...], int | None]:
     try:
         return target_fits(model, profiles)
     except RefusedError as error:
         warnings.append(f"it cannot be prepared for a target: {error}")
-        return ()
+        return (), None
 
 
 def _limit(

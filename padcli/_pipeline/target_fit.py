@@ -16,15 +16,15 @@ from padcli.errors import RefusedError
 from padcli.reports import NodeGroup, TargetFit
 
 
-def target_fits(model: Model, profiles: Sequence[Profile]) -> tuple[TargetFit, ...]:
-    """Each rewrite is really tried, and then undone."""
+def target_fits(model: Model, profiles: Sequence[Profile]) -> tuple[tuple[TargetFit, ...], int]:
+    """Each rewrite is really tried, and then undone. Also counts the nodes after --simplify."""
     Analysis(trusts_declared_dtypes=True).run(model)
     targets = [first_target(model, profile, None) for profile in profiles]
     needs = [tuple(_needs(model, target)) for target in targets]
     with model.journal.trial():
-        if any(needs):
-            fold_model(model, simplify=True, dry_run=True)
-        return tuple(_fit(model, *pair) for pair in zip(targets, needs, strict=True))
+        fold_model(model, simplify=True, dry_run=True)
+        count = sum(1 for _ in model.all_nodes())
+        return tuple(_fit(model, *pair) for pair in zip(targets, needs, strict=True)), count
 
 
 def _needs(model: Model, target: Target) -> Iterator[str]:
