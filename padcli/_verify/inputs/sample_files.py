@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +23,7 @@ from padcli.errors import UsageError
 
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 SUFFIXES = (".npy", ".npz", ".pb", *JSON_SUFFIXES)
+_NOT_SPACE = re.compile(r"\S")
 _CONTAINERS: dict[str | None, Any] = {
     "sequence_type": SequenceProto,
     "optional_type": OptionalProto,
@@ -66,11 +69,7 @@ def _read_json(path: Path) -> list[Any]:
     with reading(path):
         content = path.read_bytes()
     try:
-        if path.suffix.lower() == ".json":
-            documents = [json.loads(content, object_pairs_hook=_unique_keys)]
-        else:
-            lines = filter(str.strip, content.decode("utf-8-sig").split("\n"))
-            documents = [json.loads(line, object_pairs_hook=_unique_keys) for line in lines]
+        documents = list(_documents(content.decode(json.detect_encoding(content))))
     except (ValueError, RecursionError) as error:
         raise UsageError(f"--inputs: {path} is not valid JSON: {error}") from None
     records: list[Any] = []
@@ -80,6 +79,14 @@ def _read_json(path: Path) -> list[Any]:
     if not records:
         raise UsageError(f"--inputs: {path} holds no sample")
     return records
+
+
+def _documents(source: str) -> Iterator[Any]:
+    """One document, or one after another as in JSON Lines."""
+    decoder, position = json.JSONDecoder(object_pairs_hook=_unique_keys), 0
+    while start := _NOT_SPACE.search(source, position):
+        document, position = decoder.raw_decode(source, start.start())
+        yield document
 
 
 def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -56,7 +56,7 @@ def _as_array(given: Any) -> Array:
         array = np.asarray(given)
     except ValueError:
         raise MisfitError("is not a tensor: its rows differ in length") from None
-    return array.astype(object) if array.dtype.kind == "U" else array
+    return np.array(given, object) if array.dtype.kind == "U" else array  # numbers stay numbers
 
 
 def _with_dtype(array: Array, row: DataType) -> tuple[Array, bool]:
@@ -70,7 +70,10 @@ def _with_dtype(array: Array, row: DataType) -> tuple[Array, bool]:
     if array.dtype == dtype:
         return array, False
     if array.dtype.kind in "OSMm" or array.dtype.names:
-        raise MisfitError("holds something other than numbers, such as text or null")
+        odd = next((item for item in array.flat if type(item) not in (int, float)), array.flat[0])
+        raise MisfitError(
+            f"holds {'null' if odd is None else repr(odd)[:40]}, which is no {row.name}"
+        )
     if array.dtype.kind == "c" and row.kind != "complex":
         raise MisfitError("holds complex numbers")
     if array.dtype.kind not in "biufc":  # a type that NumPy lacks, from a .pb file
