@@ -12,7 +12,7 @@ from padcli._runtimes.runtime import RuntimeConfig, open_runtime
 from tests.support import parse
 from tests.verify.pairs import pair
 
-FOLDERS = {name: os.environ.get(f"PADCLI_{name.upper()}_RUNTIMES") for name in ("old", "new")}
+FOLDERS = {name: os.environ.get(f"PADCLI_RUNTIMES_{name}") for name in ("old", "new")}
 ALL = ["old onnxruntime", "old opencv", "new opencv", "new tract", "new openvino"]
 
 
