@@ -2,8 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 FILES ?= 100000
+RUNTIMES ?= old new
 
-.PHONY: demo test lint fuzz test-oldest bench bytecode clean
+.PHONY: demo test lint fuzz test-oldest test-runtimes bench bytecode clean
 
 demo: $(VENV)/.installed
 	mkdir -p build/demo
@@ -30,6 +31,11 @@ test-oldest:
 	.venv-oldest/bin/python -m compileall -q padcli
 	.venv-oldest/bin/python -m pytest -q -n auto
 
+# The tests that need real runtimes, which tests/runtimes/old.txt and new.txt list.
+test-runtimes: $(VENV)/.installed-tools bytecode $(RUNTIMES:%=.venv-runtimes-%/.installed)
+	$(foreach name,$(RUNTIMES),PADCLI_RUNTIMES_$(name)=$(CURDIR)/.venv-runtimes-$(name)) \
+		$(BIN)/python -m pytest -q -n auto tests/runtimes/test_real_runtimes.py
+
 bench: bytecode .venv-peers/.installed
 	$(BIN)/python benchmarks/commands.py --peers .venv-peers/bin/python $(BENCH)
 	$(BIN)/python benchmarks/evaluators.py
@@ -39,7 +45,7 @@ bytecode: $(VENV)/.installed
 	$(BIN)/python -m compileall -q padcli
 
 clean:
-	rm -rf build $(VENV) .venv-oldest .venv-peers
+	rm -rf build $(VENV) .venv-oldest .venv-peers .venv-runtimes-*
 
 $(VENV)/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
@@ -53,4 +59,9 @@ $(VENV)/.installed-tools: $(VENV)/.installed
 .venv-peers/.installed: benchmarks/peers.txt constraints.txt
 	$(PYTHON) -m venv .venv-peers
 	.venv-peers/bin/python -m pip install -q -c constraints.txt -r benchmarks/peers.txt
+	touch $@
+
+.venv-runtimes-%/.installed: tests/runtimes/%.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install -q --disable-pip-version-check --no-deps --no-compile -r $<
 	touch $@

@@ -61,7 +61,7 @@ def _transformed(file: ModelFile, job: Job) -> tuple[ModelReport, CaveatLog]:
     caveats = caveat_groups(done.model.caveats)
     warnings = (*caveat_warnings(caveats), *done.warnings, *gate_warnings(job.gates, done.before))
     warnings = (*link_warnings(file), *warnings)
-    convert = with_installed_limit(done.convert)
+    convert = with_installed_limit(done.convert) if job.verify and not job.check else done.convert
     if convert and convert.unrunnable and not job.verify:
         warnings += (_no_kernel(convert.unrunnable),)
     report = ModelReport(
