@@ -40,7 +40,8 @@ class CommonSubexpressions:
         earlier = self._look_up(node)
         if earlier is node:
             return None
-        self.fold.repeats.add(node)
+        if any(value and value.is_used for value in earlier.outputs):
+            self.fold.repeats.add(node)
         for value, original in zip(node.outputs, earlier.outputs, strict=True):
             if value and original:
                 self._original[value] = original

@@ -21,6 +21,7 @@ class Folded:
     original: onnx.ModelProto
     model: onnx.ModelProto
     report: FoldReport
+    caveats: set
 
     @property
     def ops(self):
@@ -42,10 +43,12 @@ class Folded:
         return self.model.SerializeToString() == self.original.SerializeToString()
 
 
-def fold_only(original, **options):
+def fold_only(original, strict=False, **options):
     model, weights = onnx.ModelProto.FromString(original.SerializeToString()), Weights()
     try:
-        report = fold_model(index_model(model, weights), **options)
+        index = index_model(model, weights)
+        index.caveats.is_strict = strict
+        report = fold_model(index, **options)
         for tensor, _ in model_tensors(model):
             if blob := weights.blob(tensor):
                 tensor.raw_data = blob.source.read(blob.offset, blob.length)
@@ -53,7 +56,7 @@ def fold_only(original, **options):
                 tensor.ClearField("data_location")
     finally:
         weights.close()
-    return Folded(original, model, report)
+    return Folded(original, model, report, {use.caveat.key for use in index.caveats.uses})
 
 
 def fold(source, opset=21, ir_version=10, *, feeds=({},), rtol=0, domains=None, **options):
@@ -64,15 +67,20 @@ def fold(source, opset=21, ir_version=10, *, feeds=({},), rtol=0, domains=None, 
     onnx.checker.check_model(folded.model, full_check=passes_checker(original))
     assert _interface(folded.model) == _interface(original)
     assert fold_only(folded.model, **options).is_unchanged
-    reported = collections.Counter(g.op for g in folded.report.left for _ in g.nodes)
     standard = (node.op_type for node in model_nodes(folded.model) if not node.domain)
     targets = ("Pad", "CenterCropPad", "Cast", "CastLike")
+    left = (group for group in folded.report.left if group.op in targets)
+    reported = collections.Counter(group.op for group in left for _ in group.nodes)
     assert reported == collections.Counter(op for op in standard if op in targets)
     for given in feeds:
         inputs = made_up_inputs(original) | given
         for got, want in zip(run(folded.model, **inputs), run(original, **inputs), strict=True):
             assert_same(got, want, rtol)
     return folded
+
+
+def simplify(source, *versions, **options):
+    return fold(source, *versions, simplify=True, **options)
 
 
 def passes_checker(model):

@@ -14,7 +14,6 @@ from onnx import TensorProto
 
 from padcli._analysis.all_evaluators import ALL_ELEMENTWISE, ALL_EVALUATORS
 from padcli._analysis.evaluators import evaluate, make_call, tensor_bytes
-from padcli._analysis.kernels.call import TooLargeError
 from padcli._analysis.kernels.rearrange import slice_window
 from padcli._io.weights import FIXED_WIDTH_FIELDS, Weights
 from padcli._ir.core import Node
@@ -59,21 +58,17 @@ def has_large_rows(tensor: object, weights: Weights) -> bool:
     return blob is not None and blob.field in FIXED_WIDTH_FIELDS and is_whole_bytes
 
 
-def evaluate_in_blocks(
-    node: Node, operands: Sequence[Operand], max_bytes: int
-) -> list[TensorProto] | None:
+def evaluate_in_blocks(node: Node, operands: Sequence[Operand]) -> list[TensorProto] | None:
     """None if the node is not one of these. Its proven output shapes show that it is valid."""
     results = []
     for value in node.outputs:
         if value is None or value.shape is None or not all(value.shape) or not value.rank:
             return None
         results.append(TensorProto(data_type=value.dtype, dims=[n or 0 for n in value.shape]))
-    if (size := sum(map(tensor_bytes, results))) > max_bytes:
-        raise TooLargeError(size)
     data, weights = operands[0], node.graph.model.weights
     if node.op in _KEEPS_ORDER and isinstance(data, Rows):
         blob = weights.blob(data.tensor)
-        if blob is None or size != len(blob):
+        if blob is None or tensor_bytes(results[0]) != len(blob):
             return None
         weights.attach(results[0], blob)  # the same bytes, under another shape
         return results

@@ -146,6 +146,9 @@ class ChainFolder(ConstantFolder):
         return np.asarray(found[value])
 
     def _evaluate(self, node: Node, max_bytes: int) -> None:
+        # An evaluator that gives a view, as Transpose does, never asks for room.
+        if (size := sum(_proven_bytes(value) for value in node.outputs if value)) > max_bytes:
+            raise TooLargeError(size)
         if not self._evaluate_in_blocks(node, max_bytes):
             super()._evaluate(node, max_bytes)
         if node.op in ROUNDED and self._may_move_a_step(node):
@@ -179,7 +182,7 @@ class ChainFolder(ConstantFolder):
                 operands.append(Rows(tensor, weights))
             else:
                 operands.append(self._read(value, max_bytes) if value else None)
-        results = evaluate_in_blocks(node, operands, max_bytes)
+        results = evaluate_in_blocks(node, operands)
         for value, result in zip(filter(None, node.outputs), results or (), strict=False):
             if math.prod(result.dims) <= SMALL:
                 value.fact = constant_fact(to_array(result, weights))

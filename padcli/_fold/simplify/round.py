@@ -71,6 +71,7 @@ class SimplifyingRound(Round):
         """Drop a node that does nothing, or that repeats an earlier one."""
         op, source = node.op, unchanged_input(node)
         if source is not None and op == "Identity" and node.output.keeps_name:
+            self.fold.rewriter.replace_uses(node.output, source)
             return False  # it goes last, since that renames a value
         if source is not None and self.fold.bypass(node, source):
             if op != "Identity":
