@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from padcli._ir.core import Model
 from padcli._ir.functions import reachable_roots
 from padcli._ir.node_groups import group_remarks, name_nodes
-from padcli._legalize.driver import Blocker, Legalizer, Outcome
+from padcli._legalize.passes import Blocker, Legalizer, Outcome
 from padcli._rewrite.functions import remove_functions
 from padcli._rewrite.inline import inline_functions, why_not_inlined
 from padcli._spec.version_table import FIRST_IR_WITH_FUNCTIONS

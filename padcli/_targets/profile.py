@@ -45,6 +45,9 @@ class Profile:
             return True
         return Restriction() in self.unsupported.get(op, ())
 
+    def looks_at_facts(self, op: str) -> bool:
+        return op in self.unsupported or self.max_rank is not None or bool(self.unsupported_dtypes)
+
     def objection_to(self, node: Node, opset: int) -> tuple[Cause, str] | None:
         """What keeps the runtime from taking a node in a model of that opset, and in words."""
         op = node.qualified_op

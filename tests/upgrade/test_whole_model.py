@@ -6,7 +6,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from padcli._ir.from_proto import index_model
-from padcli._legalize import driver
+from padcli._legalize import passes
 from padcli._legalize.nearest_opset import highest_opset
 from padcli._spec.versions import newest_target
 from padcli.errors import UsageError
@@ -53,7 +53,7 @@ def test_report_counts_nodes_by_step():
 
 
 def test_types_are_not_inferred_without_need(monkeypatch):
-    monkeypatch.delattr(driver, "analyze_and_specialize")
+    monkeypatch.delattr(passes, "analyze_and_specialize")
     assert with_report(model_at(11, SQUEEZE), 18)[1].rewrites == {"Squeeze 11 to 13": 1}
 
 
