@@ -93,7 +93,7 @@ def run() -> None:
         sys.exit(130)
     except Exception as error:  # noqa: BLE001 (the last resort: one line, never a traceback)
         report = _shown(error, verbose=bool({"-v", "--verbose"} & set(arguments)))
-        known = command if command in (*_COMMANDS, "eval") else ""
+        known = command if command in (*_COMMANDS, "eval", "targets") else ""
         sys.exit(fail(known, arguments, report) if arguments else report.exit_code)
     finally:
         gc.freeze()  # or the interpreter's exit walks every object once more
@@ -101,7 +101,7 @@ def run() -> None:
 
 def _run_command(command: str) -> int:
     exit_code = _make_app(command)(prog_name="padcli", standalone_mode=False)
-    if command in ("eval", "inspect"):  # what they print is all that they make
+    if command in ("eval", "inspect", "targets"):  # what they print is all that they make
         check_stdout()
     return exit_code or 0
 

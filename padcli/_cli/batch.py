@@ -25,7 +25,7 @@ Task = tuple[Path, Path, Job]
 def run_all(tasks: Sequence[Task], at_a_time: int, flags: Flags) -> Iterator[ModelReport]:
     """The reports in the order of the tasks, each as soon as it and those before it are ready."""
     if len(tasks) > 1:
-        _load_pipeline()
+        _load_pipeline([job for _, _, job in tasks])
     if at_a_time > 1 and len(tasks) > 1:
         yield from _in_workers(tasks, at_a_time, flags)
         return
@@ -37,9 +37,14 @@ def run_all(tasks: Sequence[Task], at_a_time: int, flags: Flags) -> Iterator[Mod
             _collect_garbage()
 
 
-def _load_pipeline() -> None:
+def _load_pipeline(jobs: Sequence[Job]) -> None:
     """Once for all jobs: a forked worker inherits it, and the collector need not scan it."""
-    for module in ("padcli._pipeline.run", "padcli._fold"):
+    modules = ["padcli._pipeline.run", "padcli._fold"]
+    if any(job.opset or job.target or job.lower for job in jobs):
+        modules.append("padcli._legalize.convert")
+    if any(job.verify and not job.check for job in jobs):
+        modules.append("padcli._pipeline.verifying")
+    for module in modules:
         importlib.import_module(module)
     gc.freeze()
 

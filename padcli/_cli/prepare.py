@@ -78,10 +78,12 @@ def _output_paths(arguments: Sequence[str], batch: Batch, flags: Flags) -> dict[
 
 
 def _among_others(job: Job, index: int, model: Path) -> Job:
-    """One job of several saves its inputs in a folder of its own."""
-    options = job.verify_options
+    """One job of several saves what shows a fault in a folder of its own."""
+    options, folder = job.verify_options, f"{index}_{model.stem}"
     if options.save_inputs:
-        options = replace(options, save_inputs=Path(options.save_inputs, f"{index}_{model.stem}"))
+        options = replace(options, save_inputs=Path(options.save_inputs, folder))
+    if options.save_repro:
+        options = replace(options, save_repro=Path(options.save_repro, folder))
     return replace(job, verify_options=options)
 
 

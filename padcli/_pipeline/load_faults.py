@@ -72,7 +72,8 @@ def _node_fault(node: Node) -> str | None:
             return (
                 f"its inputs must have one type, but are {bound[formal.type_variable]} and {name}"
             )
-    return _shape_fault(node) if node.graph.is_main else None  # a branch may never run
+    # A branch may never run, and ONNX Runtime's STFT takes a rank that onnx's rule refuses.
+    return _shape_fault(node) if node.graph.is_main and op != "STFT" else None
 
 
 def _shape_fault(node: Node) -> str | None:
