@@ -37,7 +37,7 @@ def model_of(inputs, lines, outputs, opset=18, functions=""):
         else:
             head += f"{name} = {ints(*filter(None, text[1:-1].split(',')))}\n"
     results = ", ".join(f"float {name}" for name in outputs)
-    domains = {"local": 1} if functions else {}
+    domains = {name: 1 for name in ("local", "com.microsoft") if f"{name}." in lines}
     graph = f"g ({inputs}) => ({results}) {{ {head} {body} }} {functions}"
     model = parse(graph, opset, 10, **domains)
     for info in model.graph.output:
@@ -73,7 +73,7 @@ def feeds_for(model, choices):
         for name, tensor in declared.items():
             shape = [size_of.get(d.dim_param, d.dim_value) for d in tensor.shape.dim]
             dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)
-            feeds[name] = np.arange(np.prod(shape, dtype=int)).reshape(shape).astype(dtype)
+            feeds[name] = np.arange(1, np.prod(shape, dtype=int) + 1).reshape(shape).astype(dtype)
         yield feeds
 
 

@@ -40,6 +40,11 @@ DECIDED = [
     (X, "i = Range(#0, n, #1)  y = OneHot<axis=0>(i, m, [0, 1])"),
     (X, "y, y2 = TopK(x, a)"),
     (X, "y = ArgMax<axis=1, keepdims=0>(x)  y2 = ArgMin(x)"),
+    (X, "y, y2, z = DynamicQuantizeLinear(x)"),
+    (
+        "float[a,b,1] x",
+        "p = Pad(x, [0,2,0,0,2,0])  y = STFT(p, #2, , #4)  y2 = STFT<onesided=0>(p, #3, , #2)",
+    ),
     (X, "y = Size(x)  y2 = Shape<start=-1>(x)"),
     (X, "y = ReduceSum<noop_with_empty_axes=1>(x)  y2 = ReduceSum(x)"),
     *[(X, f"y = {op}<keepdims=0>(x, [-1])  y2 = {op}(x, [0])") for op in sorted(REDUCTIONS)],
@@ -112,10 +117,55 @@ def test_attention(inputs, line):
 
 
 def test_every_rule_that_is_not_elementwise_is_tried_here():
-    tried = "".join(lines for _, lines in DECIDED)
+    tried = "".join(lines for _, lines in DECIDED + UNDECIDED)
     elsewhere = {"Attention", "GRU", "LSTM", "RNN", "Upsample", "Conv", "ConvTranspose"}
     elsewhere |= {"AveragePool", "LpPool", "MaxPool", *KEEPS_SHAPE, *BROADCASTS}
     assert [op for op in SHAPE_RULES if op not in elsewhere and f"= {op}" not in tried] == []
+
+
+MORE_OPERANDS = {
+    **dict.fromkeys(("GroupNormalization<num_groups=1>", "InstanceNormalization"), ", pair, pair"),
+    **dict.fromkeys(("LayerNormalization", "RMSNormalization"), ", row"),
+    **dict.fromkeys(("CastLike", "QuantizeLinear"), ", one"),
+    **dict.fromkeys(("Cast<to=7>", "LRN<size=1>", "MeanVarianceNormalization"), ""),
+    "BatchNormalization": ", pair" * 4,
+    "CumSum": ", #0",
+}
+OWN_OPERANDS = {
+    "BitwiseNot": "y = BitwiseNot(i)",
+    "DequantizeLinear": "q = QuantizeLinear(x, one)  y = DequantizeLinear(q, one)",
+    "EyeLike": "f = Flatten(x)  y = EyeLike(f)",
+    "Not": "c = Less(x, one)  y = Not(c)",
+    "ReverseSequence": "y = ReverseSequence(x, [1, 1])",
+    "RotaryEmbedding": """s = Shape(x)  t = Gather(s, [0, 2, 1])  c = ConstantOfShape(t)
+        y = RotaryEmbedding(x, c, c)""",
+    "ScatterElements": "z = Sub(i, i)  y = ScatterElements(x, z, x)",
+    "ScatterND": "u = Gather(x, #0)  y = ScatterND(x, [0], u)",
+}
+
+
+@pytest.mark.parametrize("op", sorted(KEEPS_SHAPE - {"Scatter"}))
+def test_operators_that_keep_the_shape(op):
+    head = next((head for head in MORE_OPERANDS if head.partition("<")[0] == op), op)
+    line = OWN_OPERANDS.get(op, f"y = {head}(x{MORE_OPERANDS.get(head, '')})")
+    inputs = "float[a,2,b,4] x, float[2] pair, float[4] row, float one"
+    opset = (
+        24 if op in ("GroupNormalization", "RMSNormalization", "RotaryEmbedding", "Swish") else 20
+    )
+    runs, is_decided = check_against_runtime(
+        model_for(inputs, "i = Cast<to=7>(x)" + line, opset), (1, 3)
+    )
+    assert runs
+    assert is_decided
+
+
+@pytest.mark.parametrize("op", sorted(BROADCASTS))
+def test_operators_that_broadcast(op):
+    dtype = "bool" if op in ("And", "Or", "Xor", "Where") else "uint8" if "Bit" in op else "float"
+    head = {"BitShift": 'BitShift<direction="LEFT">', "Mod": "Mod<fmod=1>"}.get(op, op)
+    line = "f = Cast<to=1>(z)  y = Where(x, f, f)" if op == "Where" else f"y = {head}(x, z)"
+    model = model_for(f"{dtype}[a,1] x, {dtype}[b] z", line)
+    assert check_against_runtime(model, (0, 1, 3)) == (9, True)
 
 
 def test_old_opsets_give_their_parameters_as_attributes():

@@ -71,6 +71,11 @@ def _group_query_attention(x: Operands) -> list[Result]:
     return [[batch, length, width]]
 
 
+def _quantized_lstm(x: Operands) -> list[Result]:
+    (length, batch, _), directions, hidden = x.shape(), x.shape(1)[0], _positive(x, "hidden_size")
+    return [[length, directions, batch, hidden], *[[directions, batch, hidden]] * 2]
+
+
 def _positive(x: Operands, attribute: str, default: int = 0) -> int:
     number = x.node.get(attribute, default)
     if not isinstance(number, int) or number < 1:
@@ -82,6 +87,7 @@ CONTRIB_RULES: dict[str, Rule] = {
     **dict.fromkeys(_KEEPS_SHAPE.split(), _keeps_shape),
     **dict.fromkeys(("QLinearAdd", "QLinearMul"), lambda x: [x.broadcast(x.shape(), x.shape(3))]),
     "Attention": _attention,
+    "DynamicQuantizeLSTM": _quantized_lstm,
     "DynamicQuantizeMatMul": SHAPE_RULES["MatMul"],
     "EmbedLayerNormalization": lambda x: [[*x.shape(), x.shape(2)[1]]],
     "FusedConv": SHAPE_RULES["Conv"],

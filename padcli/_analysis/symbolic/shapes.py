@@ -11,7 +11,7 @@ from padcli._spec.traits import REDUCTIONS
 
 KEEPS_SHAPE = frozenset(
     """Abs Acos Acosh Asin Asinh Atan Atanh BatchNormalization BitwiseNot Cast CastLike Ceil Celu
-    Clip Cos Cosh CumSum DequantizeLinear Dropout DynamicQuantizeLinear Elu Erf Exp EyeLike Floor
+    Clip Cos Cosh CumSum DequantizeLinear Dropout Elu Erf Exp EyeLike Floor
     Gelu GroupNormalization HardSigmoid HardSwish Hardmax Identity InstanceNormalization IsInf IsNaN
     LRN LayerNormalization LeakyRelu Log LogSoftmax LpNormalization MeanVarianceNormalization Mish
     Neg Not QuantizeLinear RMSNormalization RandomNormalLike RandomUniformLike Reciprocal Relu
@@ -109,12 +109,14 @@ _FOR_FIRST_OUTPUT: dict[str, Callable[[Operands], Result]] = {
     **windows.RULES,
     "Einsum": _einsum,
     "Gemm": _gemm,
+    "NonZero": lambda x: [len(x.shape()) or None, None],
     "Size": lambda x: [],
 }
 SHAPE_RULES: dict[str, Rule] = {
     **{op: _first_output(rule) for op, rule in _FOR_FIRST_OUTPUT.items()},
     **dict.fromkeys(("GRU", "LSTM", "RNN"), _recurrent),
     "Attention": _attention,
+    "DynamicQuantizeLinear": lambda x: [x.shape(), [], []],
     "Split": layout.split,
     "TopK": _top_k,
 }

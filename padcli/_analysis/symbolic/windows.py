@@ -1,4 +1,4 @@
-"""Symbolic shape rules for convolutions, pools and Resize."""
+"""Symbolic shape rules for convolutions, pools, STFT and Resize."""
 
 from __future__ import annotations
 
@@ -98,6 +98,16 @@ def _pooled_size(x: Operands, window: _Window) -> Dim:
     return minimum(count, ceil_div(size + begin, stride)) if node.opset >= 22 else disputed
 
 
+def _stft(x: Operands) -> Result:
+    batch, length, _ = x.shape()
+    (step,) = integers(x.elements(1))
+    (frame,) = x.elements(3) if x.node.input(3) else x.shape(2)
+    bins = floor_div(frame, 2) + 1 if x.node.get("onesided", 1) else frame
+    # Runtimes disagree on a signal that is shorter than one frame.
+    is_long_enough = step > 0 and lower_bound(length - frame) >= 0
+    return [batch, floor_div(length - frame, step) + 1 if is_long_enough else None, bins, 2]
+
+
 def _global_pool(x: Operands) -> Result:
     return [size if axis < 2 else 1 for axis, size in enumerate(x.shape())]
 
@@ -134,5 +144,6 @@ RULES: dict[str, Callable[[Operands], Result]] = {
     "ConvTranspose": _conv_transpose,
     "GridSample": lambda x: [*x.shape()[:2], *x.shape(1)[1:-1]],
     "Resize": _resize,
+    "STFT": _stft,
     "Upsample": _resize,
 }
