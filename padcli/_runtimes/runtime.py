@@ -148,7 +148,7 @@ class Runtime:
 
     def run(self, feeds: Mapping[str, Any]) -> dict[str, StoredValue]:
         """The outputs by name, in the types and shapes that the runtime gives them."""
-        feeds_file = self.folder / "feeds"
+        feeds_file = self._new_file("feeds")
         with _temporary_file(), feeds_file.open("wb") as stream:
             entries = {name: write_value(value, stream) for name, value in feeds.items()}
         results = _ResultsFile(self.folder / f"results{next(self._run_numbers)}")
@@ -156,6 +156,26 @@ class Runtime:
             "run", feeds=entries, feeds_file=str(feeds_file), results_file=str(results.path)
         )
         return {name: StoredValue(results, entry) for name, entry in outputs.items()}
+
+    def run_each(self, runs: Sequence[Mapping[str, Any]]) -> list[dict[str, StoredValue] | str]:
+        """Many small runs in one request. For each that the model rejects, the message."""
+        results = _ResultsFile(self.folder / f"results{next(self._run_numbers)}")
+        with _temporary_file(), self._new_file("feeds").open("wb") as stream:
+            entries = [{name: write_value(v, stream) for name, v in run.items()} for run in runs]
+        replies = self._ask(
+            "run_each", runs=entries, feeds_file=stream.name, results_file=str(results.path)
+        )
+        return [
+            str(RejectedError(reply))
+            if isinstance(reply, str)
+            else {name: StoredValue(results, entry) for name, entry in reply.items()}
+            for reply in replies
+        ]
+
+    def _new_file(self, name: str) -> Path:
+        """Some file systems flush a file to the disk when it is overwritten, which is slow."""
+        _delete(self.folder / name)
+        return self.folder / name
 
     def placement(self) -> dict[str, int]:
         """If `may_fall_back`: the nodes that each provider ran. Ask once for each `load`."""
@@ -203,7 +223,7 @@ class InstalledRuntime(Runtime):
             ) from None
 
     def _written(self, model: bytes) -> str:
-        path = self.folder / "skeleton"
+        path = self._new_file("skeleton")
         with _temporary_file():
             path.write_bytes(model)
         return str(path)

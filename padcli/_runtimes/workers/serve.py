@@ -73,10 +73,26 @@ def _run(worker: Any, feeds: dict[str, Any], feeds_file: str, results_file: str)
         return {name: write_value(value, written) for name, value in results.items()}
 
 
+def _run_each(worker: Any, runs: list[Any], feeds_file: str, results_file: str) -> list[Any]:
+    replies: list[Any] = []
+    with open(feeds_file, "rb") as stream, open(results_file, "wb") as written:
+        for feeds in runs:
+            values = {name: read_value(entry, stream) for name, entry in feeds.items()}
+            try:
+                results = worker.run(values)
+            except Exception as error:  # noqa: BLE001 (a runtime's errors share no base class)
+                replies.append(worker.explain(str(error))[1])
+            else:
+                replies.append({name: write_value(v, written) for name, v in results.items()})
+    return replies
+
+
 def _reply(worker: Any, method: str, arguments: dict[str, Any]) -> dict[str, Any]:
     try:
         if method == "run":
             return {"result": _run(worker, **arguments)}
+        if method == "run_each":
+            return {"result": _run_each(worker, **arguments)}
         return {"result": getattr(worker, method)(**arguments)}
     except MemoryError:
         os._exit(OUT_OF_MEMORY)
