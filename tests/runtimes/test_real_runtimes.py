@@ -93,3 +93,11 @@ def test_no_node_is_blamed_for_an_ir_version():
     report = padcli.verify(model, model, options_for("old onnxruntime"))
     assert (report.verdict, report.runtime.first_fault) == ("differ", None)
     assert "IR version" in report.runtime.message
+
+
+def test_an_option_that_the_device_lacks_is_no_fault_of_the_model():
+    model = parse("g (float[2] x) => (float[2] y) { y = Abs(x) }")
+    with pytest.raises(padcli.UsageError, match="NO_SUCH_KEY"):
+        padcli.verify(
+            model, model, options_for("new openvino", provider_options={"NO_SUCH_KEY": "1"})
+        )

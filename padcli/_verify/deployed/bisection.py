@@ -5,15 +5,12 @@ from __future__ import annotations
 import bisect
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from padcli._io.model_file import ModelFile
-from padcli._io.utf8 import is_default_domain
 from padcli._ir.core import Node
 from padcli._progress import Progress
 from padcli._runtimes.process import InconclusiveError, RejectedError
 from padcli._runtimes.runtime import Runtime
-from padcli._runtimes.versions import relu_model
 from padcli._verify.deployed.baseline import is_quantizer
 from padcli._verify.deployed.faults import Fault, try_load, try_run
 from padcli._verify.deployed.files import output_names, staged_copy
@@ -48,15 +45,6 @@ def least_count(most: int, shows: Callable[[int], bool]) -> int | None:
             return None
         low, high = high, min(4 * high, most)
     return bisect.bisect_left(range(high), True, lo=low + 1, key=shows) if high else None
-
-
-def refuses_versions(runtime: Runtime, file: ModelFile) -> bool:
-    """Whether it loads not even one Relu with this model's IR version and opsets."""
-    proto = relu_model(file.proto.ir_version, file.proto.opset_import)
-    if not any(is_default_domain(each.domain) for each in proto.opset_import):
-        return False
-    with staged_copy(replace(file, proto=proto), runtime.folder) as copy:
-        return try_load(runtime, copy.path, ["y"]) is not None
 
 
 class PieceTester:
@@ -115,6 +103,9 @@ class PieceTester:
         last = steps[count - 1][-1]
         needed = self.flow.ancestors([last])
         least_count(len(needed), lambda length: shows(needed[-length:], last, True))
+        path = self.flow.descendants_of_first(found[0].piece.nodes)
+        if len(path) < len(found[0].piece.nodes) and last in path:
+            shows(path, last, True)
         # The last node may only be where an earlier one's fault comes to light.
         for node in found[0].piece.nodes[:-1][:_MAX_TRIED_ALONE]:
             if shows([node], node, True):
@@ -152,7 +143,8 @@ class PieceTester:
         if not nodes or not any(map(results_of, nodes)):
             return None
         piece = self.cutter.piece(nodes)
-        fault = self._fault_in(piece, self.tolerance.base())
+        limit = self.tolerance.of_node(nodes[-1]) if len(steps) == 1 else self.tolerance.base()
+        fault = self._fault_in(piece, limit)
         if fault is None:
             return None
         if len(steps) > 1:

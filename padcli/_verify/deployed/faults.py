@@ -3,14 +3,21 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from onnx import ModelProto, OperatorSetIdProto
+
+from padcli._io.atomic import write_file
+from padcli._io.utf8 import is_default_domain
 from padcli._runtimes.process import HaltedError, RejectedError
 from padcli._runtimes.runtime import Runtime
+from padcli._runtimes.versions import relu_model
 from padcli._verify.deployed.baseline import Results
 from padcli._verify.execute.sessions import Feeds
+from padcli.errors import UsageError
 
 _SHARED_WORDS = 0.8
 
@@ -59,3 +66,20 @@ def fault_of(error: RejectedError | HaltedError, stage: Literal["load", "run"]) 
     if error.cause != "crash":
         raise error
     return Fault("crash", error.what)
+
+
+def refuses_versions(runtime: Runtime, model: ModelProto) -> bool:
+    """Whether it loads not even one Relu with this model's IR version and opsets.
+
+    If it loads none with old versions either, its provider is at fault: that is a UsageError.
+    """
+
+    def relu_fault(ir_version: int, opsets: Iterable[OperatorSetIdProto]) -> Fault | None:
+        path = runtime.folder / "relu.onnx"
+        write_file(path, relu_model(ir_version, opsets).SerializeToString())
+        return try_load(runtime, path, ["y"])
+
+    if fault := relu_fault(6, [OperatorSetIdProto(version=11)]):
+        raise UsageError(f"{runtime.label} loads no model as it is set up: {fault.message}")
+    has_relu = any(is_default_domain(each.domain) for each in model.opset_import)
+    return has_relu and relu_fault(model.ir_version, model.opset_import) is not None

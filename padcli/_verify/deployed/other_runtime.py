@@ -12,8 +12,8 @@ from padcli._runtimes.outputs import conformed
 from padcli._runtimes.process import InconclusiveError, RejectedError
 from padcli._runtimes.runtime import Runtime
 from padcli._verify.deployed.baseline import Baseline, Results
-from padcli._verify.deployed.bisection import UNTESTABLE, Culprit, PieceTester, refuses_versions
-from padcli._verify.deployed.faults import Fault, try_load, try_run
+from padcli._verify.deployed.bisection import UNTESTABLE, Culprit, PieceTester
+from padcli._verify.deployed.faults import Fault, refuses_versions, try_load, try_run
 from padcli._verify.deployed.files import WrittenModel, output_names
 from padcli._verify.deployed.outputs import OutputJudge, Table, differing, error_of, worst_rows
 from padcli._verify.deployed.pieces import Cutter, Dataflow
@@ -179,7 +179,9 @@ class RuntimeCheck:
     def _search(self, failure: _Failure) -> Culprit | None:
         why_not = "no piece of the model was found to show the fault by itself"
         with contextlib.suppress(*UNTESTABLE):
-            if failure.fault.kind == "load" and refuses_versions(self.runtime, self.written.file):
+            if failure.fault.kind == "load" and refuses_versions(
+                self.runtime, self.written.file.proto
+            ):
                 why_not = "no node is at fault: it refuses the model's IR version or opsets"
             elif failure.feeds is not None:
                 limit = failure.limit or self.tolerance.base()

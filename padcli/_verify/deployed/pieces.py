@@ -92,6 +92,14 @@ class Dataflow:
                     waiting.append(node)
         return sorted(found, key=self.order.__getitem__)
 
+    def descendants_of_first(self, nodes: Sequence[Node]) -> list[Node]:
+        """The first of these nodes, and those of them that depend on it."""
+        found = {nodes[0]: None}
+        for node in nodes[1:]:
+            if any(value.producer in found for value in self.reads[node]):
+                found[node] = None
+        return list(found)
+
     def live_results(self, nodes: Collection[Node]) -> list[Value]:
         """What the rest of the model, or its caller, takes from these nodes."""
         inside, live = set(nodes), []
