@@ -2,6 +2,7 @@
 
 import itertools
 import random
+import re
 
 import numpy as np
 import pytest
@@ -14,7 +15,7 @@ from padcli._ir.from_proto import index_model
 from padcli.errors import InvalidOperationError, UndefinedResultError
 from tests.fold.harness import assert_same
 from tests.fold.test_arithmetic import floats, ints, single
-from tests.support import run
+from tests.support import ROOT, run
 
 
 def evaluated(op, *inputs, opset=21, **attributes):
@@ -189,3 +190,12 @@ def test_invalid_operands(op, inputs):
 def test_nothing_is_allocated_past_the_cap(op, inputs):
     with pytest.raises(TooLargeError):
         evaluated(op, *inputs)
+
+
+def test_the_manual_names_every_evaluator():
+    for page, ops in (
+        ("fold", EVALUATORS),
+        ("simplify", ALL_EVALUATORS.keys() - EVALUATORS.keys()),
+    ):
+        words = re.findall(r"\w+", (ROOT / f"docs/{page}.md").read_text(encoding="utf-8"))
+        assert set(ops) <= set(words)
