@@ -26,7 +26,7 @@ from padcli._fold.state import FOLDED_OP_OF, Fold, Reason
 from padcli._fold.streaming import stream
 from padcli._fold.validate import reject
 from padcli._io.tensors import from_array, sparse_to_array, to_array
-from padcli._ir.constants import is_constant, stored_tensor, stored_type
+from padcli._ir.constants import is_constant, read_constant, stored_tensor, stored_type
 from padcli._ir.core import Node, Value
 from padcli._ir.fact import constant_fact
 from padcli._rewrite.constants import can_store
@@ -95,6 +95,20 @@ class ConstantFolder:
         if self.resolve(node.output, node):
             return self.store_known(node)
         return False
+
+    def contents(self, value: Value, needed_by: Node, max_elements: int) -> Array | None:
+        """Those of a value that is constant or pending, and no larger than that."""
+        if value.const_value is not None:
+            return value.const_value
+        if value in self.pending and not self.resolve(value, needed_by):
+            return None
+        limit = SMALL if self.fold.is_dry_run else max_elements
+        tensor = self._computed.get(value)
+        if tensor is None:
+            return read_constant(value, limit)
+        return (
+            to_array(tensor, self.fold.model.weights) if math.prod(tensor.dims) <= limit else None
+        )
 
     def resolve_parameters(self, node: Node) -> bool:
         """Compute the amounts, fill and axes that are pending. True if there were any."""

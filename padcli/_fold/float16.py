@@ -11,11 +11,15 @@ from onnx import TensorProto
 
 from padcli._analysis.constants import SMALL
 from padcli._analysis.evaluators import EVALUATORS
+from padcli._fold.constant_folding import ConstantFolder
 from padcli._fold.lookahead import Lookahead
 from padcli._fold.validate import cast_to
-from padcli._ir.constants import read_constant
 from padcli._ir.core import Node
-from padcli._spec.dtypes import DATA_TYPES, Array
+from padcli._spec.dtypes import Array
+
+# Up to this size a constant may be a mask. Among so many weights, some vanish harmlessly.
+_MAX_MASK_ELEMENTS = 1 << 20
+_OVERFLOWS_FROM, _VANISHES_UP_TO = 65520, 2.0**-25
 
 
 class Float16Casts:
@@ -24,23 +28,23 @@ class Float16Casts:
     def __init__(self) -> None:
         self._run_time = Lookahead(EVALUATORS, lambda _, is_constant: not is_constant)
 
-    def why_left(self, node: Node) -> str | None:
+    def why_left(self, node: Node, constants: ConstantFolder) -> str | None:
         """For a valid Cast or CastLike."""
-        if cast_to(node) != TensorProto.FLOAT16:
+        source = node.operand(0)
+        if cast_to(node) != TensorProto.FLOAT16 or source.dtype == TensorProto.STRING:
             return None
-        row = DATA_TYPES.get(node.operand(0).dtype)
-        data = read_constant(node.operand(0), SMALL) if row and row.kind != "string" else None
+        data = constants.contents(source, node, _MAX_MASK_ELEMENTS)
         loss = None if data is None else loss_in_float16(data)
+        if data is None or loss is None or (loss == "vanishes" and data.size > SMALL):
+            return None
         is_returned = node.output.is_output and node.graph.in_function  # runtimes inline those
-        if loss and (is_returned or self._run_time.reaches(node.output)):
+        if is_returned or self._run_time.reaches(node.output):
             return f"its constant {loss} in float16, and a runtime may keep it in float"
         return None
 
 
 def loss_in_float16(data: Array) -> str | None:
-    magnitudes = np.abs(data.astype(np.float64))
-    with np.errstate(over="ignore"):
-        rounded = magnitudes.astype(np.float16)
-    if (np.isinf(rounded) & np.isfinite(magnitudes)).any():
+    magnitudes = np.abs(data if data.dtype == np.float32 else data.astype(np.float64))
+    if ((magnitudes >= _OVERFLOWS_FROM) & (magnitudes < np.inf)).any():
         return "overflows"
-    return "vanishes" if ((rounded == 0) & (magnitudes != 0)).any() else None
+    return "vanishes" if ((magnitudes <= _VANISHES_UP_TO) & (magnitudes > 0)).any() else None

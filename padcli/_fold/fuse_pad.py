@@ -165,7 +165,7 @@ def _declare_caveats(fold: Fold, node: Node, padding: Padding, consumers: list[N
             for caveat, detail in _pool_caveats(padding, pool, axis, kernel, size):
                 if size is not None:
                     return detail
-                if not fold.rewriter.try_caveat(node, caveat, detail):
+                if not fold.rewriter.try_caveat(pool, caveat, detail):
                     return f"with --strict, since {detail}"
     return None
 
@@ -175,13 +175,16 @@ def _pool_caveats(
 ) -> Iterator[tuple[Caveat, str]]:
     """What ONNX Runtime's pools do otherwise on their own padding, on one axis."""
     if not size and (padding.begins[axis] or padding.ends[axis]):
-        yield Caveat.EMPTY, f"the {pool.op} after it rejects an empty axis that the Pad fills"
+        yield Caveat.EMPTY, "a pool rejects an empty axis, which the Pad before it filled"
     totals = _totals(padding, pool)
     padded = (size or 1) + totals[axis - 2] + totals[axis - 2 + len(totals) // 2]
     strides = pool.get("strides") or [1] * len(totals)
     # With a stride of 1, data that is shorter than the window gives no window at all.
     if pool.op == "AveragePool" and padded < kernel and strides[axis - 2 : axis - 1] != [1]:
-        yield Caveat.SHORT_AXIS, "the AveragePool after it divides a partial window otherwise"
+        yield (
+            Caveat.SHORT_AXIS,
+            "a partial window has another divisor once the pool does the padding",
+        )
 
 
 def _reads_only_known_shape(fold: Fold, consumer: Node) -> bool:

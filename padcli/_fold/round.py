@@ -106,7 +106,7 @@ class Round:
         return False
 
     def _is_kept_in_float(self, node: Node) -> bool:
-        why = self._float16_casts.why_left(node)
+        why = self._float16_casts.why_left(node, self.constants)
         if why:
             node.output.fact = node.output.fact.type_only  # so that its readers do not fold either
             self.fold.reasons[node], self.fold.warnings[node] = Reason(why), why

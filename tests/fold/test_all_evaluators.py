@@ -141,6 +141,7 @@ def test_resize_agrees_with_onnx_runtime_or_is_left():
     [
         ("Sin", [BLOCK.astype(np.float16)], {}),
         ("Pow", [ints(2), ints(-1)], {}),
+        ("Pow", [ints(0), ints(-1)], {}),
         ("Pow", [ints(3), ints(39)], {}),
         ("CumSum", [np.full(2, 2**30, np.int32), scalar(0)], {}),
         ("Sign", [SPECIAL], {}),

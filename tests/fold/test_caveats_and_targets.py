@@ -102,3 +102,16 @@ def test_no_way_is_cleared_for_a_pad_that_the_target_lacks():
     assert len(simplify(quantized_pad(), target=lacking("Pad", dtypes=("uint8",))).ops) == 3
     text = pad_in_four_axes("0,0,2,0, 0,0,1,0")
     assert len(simplify(text, target=lacking("Pad", ranks=(3,))).ops) == 4
+
+
+@pytest.mark.parametrize("run", [fold, simplify])
+@pytest.mark.parametrize(
+    ("number", "is_kept"), [("-65520", True), ("65519", False), ("1e-8", False)]
+)
+def test_a_large_constant_keeps_its_cast_only_if_it_overflows(run, number, is_kept):
+    folded = run(
+        f"""g (float16 x) => (float16[2000] y) <float c = {{{number}}}, int64[1] s = {{2000}}>
+        {{ e = Expand(c, s)  h = Cast<to=10>(e)  y = Mul(x, h) }}""",
+        feeds=[{"x": np.array(0, np.float16)}],
+    )
+    assert ("Cast" in folded.ops) == is_kept

@@ -236,6 +236,16 @@ def test_a_sequence_read_at_constant_places_goes(text, ops, opset):
     assert simplify(text, opset).ops == [*ops, "Concat"]
 
 
+@pytest.mark.parametrize(
+    ("declared", "sizes", "op"), [("int64[3]", [2, 0, 5], "Split"), ("int64", 3, "Slice")]
+)
+def test_a_sequence_goes_though_its_sizes_come_at_run_time(declared, sizes, op):
+    text = sequence("int64 s = {0}", (2, 0)).replace("int64 s = {0},", "")
+    folded = simplify(text.replace(" x)", f" x, {declared} s)"), feeds=[{"s": np.array(sizes)}])
+    assert op in folded.ops
+    assert "SequenceAt" not in folded.ops
+
+
 def test_a_sequence_whose_parts_are_unknown_stays():
     assert "SequenceAt" in simplify(sequence("int64 s = {2}", (-1, 0), "n,w")).ops
     assert "SequenceAt" in simplify(sequence("int64 s = {3}", (3, 0)), feeds=()).ops

@@ -37,7 +37,7 @@ def _in_double(function: Function, *arrays: Array) -> Array:
             return wide.astype(dtype)
         # With magnitudes in place of values, the result bounds each partial sum too.
         bound = np.asarray(function(*(np.abs(array.astype(np.float64)) for array in arrays)))
-    if not (bound <= min(np.iinfo(dtype).max, 2**53 - 1)).all():
+    if not (np.maximum(bound, np.abs(wide)) <= min(np.iinfo(dtype).max, 2**53 - 1)).all():
         raise UndefinedResultError("an integer overflows")
     if (wide != np.rint(wide)).any():
         raise UndefinedResultError("runtimes may round its integer result differently")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from onnx import TensorProto
+
 from padcli._analysis.constants import is_well_formed
 from padcli._fold.simplify.pairs import become_with_axes
 from padcli._fold.state import Fold
@@ -78,18 +80,26 @@ def _sizes(node: Node) -> list[int] | None:
     return [min(part, size - start) for start in range(0, size, part)]
 
 
+def _part_count(node: Node) -> int | None:
+    sizes, given = _sizes(node), node.input(1)
+    if sizes is not None:
+        return len(sizes)
+    is_operand = node.opset >= 13 and given and given.dtype == TensorProto.INT64 and given.rank == 1
+    return given.size_of(0) if given and is_operand else None
+
+
 def _as_split(fold: Fold, node: Node, places: Places) -> bool:
-    sizes, axis = _sizes(node), node.get("axis", 0)
-    if not sizes or not _are_within(places, len(sizes)):
+    count, sizes, axis = _part_count(node), _sizes(node), node.get("axis", 0)
+    if not count or count > _MAX_PARTS or not _are_within(places, count):
         return False
 
     def edit() -> None:
         b = fold.rewriter.at(node)
-        parts = [b.new_value(str(index)) for index in range(len(sizes))]
+        parts = [b.new_value(str(index)) for index in range(count)]
         if node.opset < 13:
             b.add_node("Split", [node.operand(0)], parts, axis=axis, split=sizes)
         else:
-            listed = fold.new_integers(node, "split", sizes)
+            listed = node.input(1) if sizes is None else fold.new_integers(node, "split", sizes)
             b.add_node("Split", [node.operand(0), listed], parts, axis=axis)
         for reader, place in places.items():
             _read_part(fold, node, reader, parts[place])
@@ -98,18 +108,28 @@ def _as_split(fold: Fold, node: Node, places: Places) -> bool:
 
 
 def _as_slices(fold: Fold, node: Node, places: Places) -> bool:
-    """For an axis of free size, or a target without Split."""
-    bounds = {reader: _bounds(node, place) for reader, place in places.items()}
+    """For an axis or a part of free size, or a target without Split."""
+    given = node.input(1)
+    is_scalar = given is not None and given.rank == 0 and given.dtype == TensorProto.INT64
+    unit = given if is_scalar and _part_size(node) is None else None  # known only at run time
+    if unit and not all(0 <= place < _MAX_PARTS for place in places.values()):
+        return False
+    bounds = {
+        r: (place, place + 1) if unit else _bounds(node, place) for r, place in places.items()
+    }
     if None in bounds.values():
         return False
 
     def edit() -> None:
-        for reader, ends in bounds.items():
-            assert ends is not None
-            roles = zip(("starts", "ends", "axes"), (*ends, node.get("axis", 0)), strict=True)
-            operands = [fold.new_integers(reader, role, [number]) for role, number in roles]
-            part = fold.rewriter.at(reader).new_value("part")
-            fold.rewriter.add_node("Slice", [node.operand(0), *operands], [part])
+        for reader, pair in bounds.items():
+            b, limits = fold.rewriter.at(reader), []
+            for number in pair or ():
+                limit = fold.new_integers(reader, "bound", [number])
+                if unit and number:
+                    limit = b.add("Mul", unit, limit, into=b.new_value("bound"))
+                limits.append(limit)
+            axes = fold.new_integers(reader, "axes", [node.get("axis", 0)])
+            part = b.add("Slice", node.operand(0), *limits, axes, into=b.new_value("part"))
             _read_part(fold, node, reader, part)
 
     return not fold.attempt(edit, list(places))
