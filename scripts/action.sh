@@ -15,7 +15,7 @@ esac
 # With update-environment off, setup-python does not tell the loader where its libpython is. A
 # runner whose tool cache is not in the usual place needs that.
 if [ "$(uname)" = Linux ]; then
-  export LD_LIBRARY_PATH="$(dirname "$(dirname "$PYTHON")")/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
+  export LD_LIBRARY_PATH="${PYTHON%/*/*}/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
 fi
 
 venv="$RUNNER_TEMP/padcli-venv"
