@@ -24,9 +24,10 @@ lint: $(VENV)/.installed-tools
 fuzz: $(VENV)/.installed-tools
 	$(BIN)/python -m tests.fuzz $(FILES)
 
-# The tests on the floors of pyproject.toml. Use PYTHON=python3.10, the oldest that padcli takes.
+# The tests on the floors of pyproject.toml. They take Python 3.10, unless PYTHON names another.
+OLDEST_PYTHON ?= $(if $(filter file,$(origin PYTHON)),python3.10,$(PYTHON))
 test-oldest:
-	$(PYTHON) -m venv .venv-oldest
+	$(OLDEST_PYTHON) -m venv --clear .venv-oldest
 	.venv-oldest/bin/python -m pip install -q -c constraints-oldest.txt -e '.[test]'
 	.venv-oldest/bin/python -m compileall -q padcli
 	.venv-oldest/bin/python -m pytest -q -n auto

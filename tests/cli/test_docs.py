@@ -3,13 +3,14 @@
 import dataclasses
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 
 import pytest
 
 from padcli import reports
-from tests.support import ROOT, padcli
+from tests.support import ROOT, SAMPLES, padcli
 
 PAGES = {p.name: p for p in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
 
@@ -23,7 +24,12 @@ def examples(name):
 
 
 @pytest.mark.parametrize("name", [name for name in PAGES if examples(name)])
-def test_the_examples_run(project, name):
+def test_the_examples_run(tmp_path, name):
+    """As typed, page by page, in what a fresh clone holds of models."""
+    project = tmp_path
+    (project / ".git").mkdir()
+    results = shutil.ignore_patterns("*.*.onnx")
+    shutil.copytree(SAMPLES, project / "sample_models", ignore=results)
     for language, body in examples(name):
         if language == "python":
             subprocess.run([sys.executable, "-c", body], cwd=project, check=True)
@@ -34,6 +40,8 @@ def test_the_examples_run(project, name):
         elif language == "toml":
             (project / "pyproject.toml").write_text(body)
             body = "padcli prepare"
+        for source, copy in re.findall(r"(?m)^(?:\$ )?cp (\S+) (\S+)$", body):
+            shutil.copy(project / source, project / copy)
         for command, shown in re.findall(
             r"(?m)^(?:\$ )?padcli (.*)\n?((?:(?!\$ |padcli ).*\n)*)", body
         ):
