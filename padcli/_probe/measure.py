@@ -71,7 +71,8 @@ def versions_of(runtime: Runtime) -> Profile:
     if opset is None:
         raise UsageError(f"{runtime.title} {runtime.version} runs no model of a single Tanh")
     ir_version = _highest(least_ir_version(newest), oldest_ir, lambda n: runs(OLDEST_OPSET, n))
-    name, version = runtime.config.name, ".".join(runtime.version.split(".")[:2])
+    name, (major, minor, *_) = runtime.config.name, runtime.version.split(".")
+    version = major if len(major) == 4 else f"{major}.{minor}"  # OpenVINO's go by the year
     profile = Profile(f"{name}@{version}", opset, ir_version, LOWEST_TARGET, measured=True)
     model.opset_import.add(domain=_ML)
 
