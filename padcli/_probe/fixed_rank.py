@@ -13,7 +13,7 @@ from padcli._spec.dtypes import numpy_dtype
 _IMAGE = data(2, 4, 7, 6)
 
 # By operator: the body of a model from `float[2, 3] x` to `y`, at opset 15.
-_SEQUENCE = "s = SequenceConstruct(x, x) i = Constant<value = int64 {1}>()"
+_SEQUENCE = "n = Neg(x) s = SequenceConstruct(x, n) i = Constant<value = int64 {1}>()"
 _BRANCH = "g () => (float[2, 3] z) {{ z = {}(x) }}"
 _FLAG = "m = ReduceMax<keepdims = 0>(x) c = Cast<to = 9>(m)"
 WITH_OTHER_NODES = {
@@ -30,7 +30,7 @@ WITH_OTHER_NODES = {
     "y = ConcatFromSequence<axis = 0>(t)",
     "SequenceInsert": f"{_SEQUENCE} t = SequenceInsert(s, x) y = SequenceAt(t, i)",
     "SequenceErase": f"{_SEQUENCE} t = SequenceErase(s, i) y = ConcatFromSequence<axis = 0>(t)",
-    "SequenceLength": f"{_SEQUENCE} n = SequenceLength(s) f = Cast<to = 1>(n) y = Mul(x, f)",
+    "SequenceLength": f"{_SEQUENCE} k = SequenceLength(s) f = Cast<to = 1>(k) y = Mul(x, f)",
     "SplitToSequence": "s = SplitToSequence(x) i = Constant<value = int64 {1}>() "
     "y = SequenceAt(s, i)",
     "ConcatFromSequence": f"{_SEQUENCE} y = ConcatFromSequence<axis = 0>(s)",

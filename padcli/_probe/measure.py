@@ -141,8 +141,7 @@ def run_tests(
 
 def _outcome(runtime: Runtime, test: Test) -> Outcome:
     got = _run(runtime, test.model, test.feeds)
-    is_plain = test.feeds and all(array.dtype.kind == "f" for array in test.wanted)
-    if isinstance(got, str) and not is_plain:
+    if got == _REJECTED:
         model, zeros = with_readers(test.model, test.wanted)
         got = _run(runtime, model, test.feeds | zeros)
     if isinstance(got, str):
@@ -174,6 +173,7 @@ def _extensions(
 def _run(runtime: Runtime, model: ModelProto, feeds: dict[str, Array]) -> list[Any] | str:
     """The outputs, or else the fault."""
     path, names = runtime.folder / "probe.onnx", [output.name for output in model.graph.output]
+    path.unlink(missing_ok=True)  # some file systems flush a file that is overwritten
     path.write_bytes(model.SerializeToString())
     try:
         runtime.load(path, names)
