@@ -21,7 +21,7 @@ from padcli._verify.inputs.sizes import tensor_dims
 from padcli._verify.inputs.spec import InputSpec
 
 _MAX_OVERRIDDEN = 4096  # elements; larger defaults are weights
-_POSITIONS = re.compile(r"position_ids|cache_position|positions")
+_POSITIONS = re.compile(r"position_ids|cache_position")
 
 
 class FeedMaker:

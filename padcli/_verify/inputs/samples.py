@@ -48,7 +48,11 @@ def read_samples(info: ModelInfo, options: VerifyOptions) -> Samples:
     """Also checks the options that steer generated inputs. `info` has the user's pins in it."""
     reader, samples = SampleReader(info), Samples()
     _check_ranges(info, options, reader.names.description)
-    samples.warnings += unmatched_verify_dims(info.proto, options).values()
+    unmatched = unmatched_verify_dims(info.proto, options)
+    samples.warnings += unmatched.values()
+    steered = [f"{n}={size}" for n, size in options.verify_dims.items() if n not in unmatched]
+    if steered:
+        samples.notes.append(f"the generated inputs have {_listed(steered)}, and no other size")
     if not options.inputs:
         return samples
     declared = {text(i.name): i.type for i in interface_inputs(info.file.original().proto)}
@@ -73,8 +77,10 @@ def read_samples(info: ModelInfo, options: VerifyOptions) -> Samples:
         samples.warnings.append(f"--inputs: skipped {_listed(sources)}: {reason}")
     if not samples.feeds:
         samples.warnings.append("--inputs: no sample is left, so the inputs were generated")
-    if rounded:
-        samples.notes.append(f"your values for {_listed([*rounded])} were rounded to its type")
+    else:
+        count = f"{len(samples.feeds):,} {'samples' if len(samples.feeds) > 1 else 'sample'}"
+        changed = f"; the values for {_listed([*rounded])} were rounded to the model's type"
+        samples.notes.append(f"{count} from --inputs{changed if rounded else ''}")
     if reader.expected_outputs:
         samples.notes.append(
             f"the expected outputs in your samples ({_listed([*reader.expected_outputs])}) are "

@@ -12,7 +12,7 @@ from padcli._verify.inputs.sizes import Sizes
 
 _MAX_SIZE = 1 << 20
 _MAX_GROWN = 1 << 16
-_MAX_STEPS_UP = 520  # past the next multiple of 512
+_MAX_STEPS = 520  # past the next multiple of 512
 _MAX_EQUATIONS = 200
 _PASSES = 3
 
@@ -149,7 +149,7 @@ class SizeSolver:
             if labels & group and (labels <= group or not is_alone):
                 equations.append(equation)
         size = sizes[label]
-        for other in (*range(size, size + _MAX_STEPS_UP), *range(size - 1, 0, -1)):
+        for other in (*range(size, size + _MAX_STEPS), *range(size - 1, 0, -1)[:_MAX_STEPS]):
             trial = self._with(sizes, [label], other)
             if all(self._holds(equation, trial) for equation in equations):
                 return trial

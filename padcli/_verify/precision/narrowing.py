@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import re
 
 from onnx import AttributeProto, ModelProto, TensorProto
 
@@ -10,35 +11,40 @@ from padcli._io.utf8 import text
 from padcli._ir.core import Model
 from padcli._spec.dtypes import DATA_TYPES
 
-_QUANTISED = ("Quantiz", "Dequantiz", "QLinear", "QAttention", "QGemm", "Integer", "NBits", "Bnb4")
+_QUANTISED = re.compile(r"[Qq]uantize|QLinear|QAttention|QGemm|Integer")
+_PACKED = re.compile(r"NBits|Bnb4")
 
 
 def lower_precision(a: Model, b: Model) -> str | None:
-    """What `b` has more of than `a`: "float16", "quantised operators" and so on."""
-    ours, theirs = _coarse_parts(a), _coarse_parts(b)
+    """What `b` has and `a` has little or none of: "float16", "quantised operators" and so on."""
+    ours, theirs = _number_formats(a), _number_formats(b)
     if ours["double"] and not theirs["double"]:
-        return "no double"
-    del theirs["double"]
-    gained = theirs - ours
-    return " and ".join(sorted(gained)) or None
+        return "float in place of double"
+    # A rewrite of a model that is coarse already may add a few nodes.
+    gained = [kind for kind in theirs if kind != "double" and theirs[kind] > 2 * ours[kind]]
+    return ", ".join(sorted(gained)) or None
 
 
-def _coarse_parts(model: Model) -> collections.Counter[str]:
+def _number_formats(model: Model) -> collections.Counter[str]:
+    """How often the model stores or makes numbers in another format than float."""
     dtypes = [info.type.tensor_type.elem_type for info in model.proto.graph.input]
-    counts: collections.Counter[str] = collections.Counter()
     for graph in model.all_graphs():
         stored = (value.initializer for value in graph.values.values())
         dtypes += [tensor.data_type for tensor in stored if isinstance(tensor, TensorProto)]
+    counts: collections.Counter[str] = collections.Counter()
     for node in model.all_nodes():
-        if any(word in node.op for word in _QUANTISED):
+        if _QUANTISED.search(node.op):
             counts["quantised operators"] += 1
+        elif _PACKED.search(node.op):
+            counts["weights of a few bits"] += 1
         for name, attribute in node.attributes.items():
             if attribute.type == AttributeProto.TENSOR:
                 dtypes.append(attribute.t.data_type)
             elif (node.op, name) == ("Cast", "to"):
                 dtypes.append(attribute.i)
-    rows = (DATA_TYPES[dtype] for dtype in dtypes if _is_float(dtype))
-    counts.update(row.name for row in rows if row.bits != 32)
+    for row in filter(None, map(DATA_TYPES.get, dtypes)):
+        if (row.kind == "float" and row.bits != 32) or 0 < row.bits < 8:
+            counts[row.name] += 1
     return counts
 
 
