@@ -30,7 +30,8 @@ Every operator of the default domain, up to opset {NEWEST_OPSET}. A conversion r
 - **Upgrade** says what each rewrite does. [upgrade.md](upgrade.md) has the rules for whole models.
 - **Lowest** is the lowest opset that a downgrade can reach. A node that uses a later feature may
   stop above it.
-- **Downgrade** says what is done, or required, on the way down.
+- **Downgrade** says what is done, or required, on the way down. An expansion replaces the
+  operator below its first version, for a target that lacks it, or with `--lower`.
 - *May warn* lists the [caveats](caveats.md) that a rewrite can have. A node gets only those that
   its attributes, types and shapes leave possible.
 
@@ -76,7 +77,7 @@ def _downgrade(op: str) -> str:
         for rule in rules_for(op, Cause("step down", step.new))
         if not any(rule.rewrite is expansion.rewrite for expansion in expansions)
     ]
-    notes += [f"Below {VERSIONS[op][0]}: {_summary(rule)}" for rule in expansions]
+    notes += [f"Expansion: {_summary(rule)}" for rule in expansions]
     notes += [f"Missing types: {_summary(rule)}" for rule in rules_for(op, DTYPE) if op in rule.ops]
     return "<br>".join(notes)
 

@@ -198,6 +198,17 @@ def declare_gather_of_strings(b: Rewriter, data: Value, axis: int) -> None:
         b.caveat(Caveat.KERNEL, "ONNX Runtime's Gather loses strings, except on the last axis")
 
 
+def declare_long_crop(b: Rewriter, data: Value, axis: int, begin: int, end: int) -> None:
+    """For a Pad that crops with Slice: what it cuts beyond the data comes off the other border."""
+    if not min(begin, end) < 0 < max(begin, end):
+        return
+    size = data.size_of(axis)
+    if size is None:
+        b.caveat(Caveat.SHORT_AXIS, "a crop that is longer than its axis leaves too much")
+    elif size < -min(begin, end):
+        raise CannotConvertError("it crops more than its axis holds")
+
+
 def require_opset(b: Rewriter, lowest: int, reason: str) -> None:
     """For an upgrade that is made of later operators."""
     if b.target_opset < lowest:
