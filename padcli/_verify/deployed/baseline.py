@@ -73,6 +73,18 @@ def _one_step_away(feeds: Feeds) -> Feeds:
     return moved
 
 
+def half_a_level_away(feeds: Feeds) -> Feeds:
+    """Inputs that 8 bits cannot tell from these, and that are rounded anew."""
+    moved, random = dict(feeds), np.random.default_rng(0)
+    for name, array in feeds.items():
+        if isinstance(array, np.ndarray) and array.dtype.kind == "f" and array.size:
+            level = float(np.ptp(array)) / 255
+            moved[name] = np.asarray(
+                array + level * random.uniform(-0.5, 0.5, array.shape), array.dtype
+            )
+    return moved
+
+
 def is_quantizer(node: Node) -> bool:
     """With ONNX Runtime's own operators that quantise their input, such as DynamicQuantizeLSTM."""
     return node.op == "QuantizeLinear" or node.op.startswith("DynamicQuantize")

@@ -11,7 +11,7 @@ from padcli._ir.core import Node
 from padcli._progress import Progress
 from padcli._runtimes.process import InconclusiveError, RejectedError
 from padcli._runtimes.runtime import Runtime
-from padcli._verify.deployed.baseline import is_quantizer
+from padcli._verify.deployed.baseline import half_a_level_away, is_quantizer
 from padcli._verify.deployed.faults import Fault, try_load, try_run
 from padcli._verify.deployed.files import output_names, staged_copy
 from padcli._verify.deployed.pieces import CannotCutError, Cutter, Piece, results_of
@@ -143,7 +143,9 @@ class PieceTester:
         if not nodes or not any(map(results_of, nodes)):
             return None
         piece = self.cutter.piece(nodes)
-        limit = self.tolerance.of_node(nodes[-1]) if len(steps) == 1 else self.tolerance.base()
+        limit = self.tolerance.base()
+        if len(steps) == 1 and nodes[-1].domain and is_quantizer(nodes[-1]):
+            limit = max(limit, 2 * self._quantization_noise(piece))
         fault = self._fault_in(piece, limit)
         if fault is None:
             return None
@@ -153,3 +155,14 @@ class PieceTester:
         if fault.kind != "values":  # the whole model ran, so it is the cut that fails
             raise RejectedError(fault.message)
         return Culprit(nodes[-1], piece, fault)
+
+    def _quantization_noise(self, piece: Piece) -> float:
+        """Of an operator that quantises inside, where equal inputs do not make runtimes agree.
+
+        OpenVINO 2026 computes DynamicQuantizeLSTM in float, as a comparison with LSTM showed.
+        """
+        again = self.cutter.baseline.run(piece.file, half_a_level_away(piece.feeds))
+        return max(
+            self.tolerance.difference(value, want.load(), again[value.name].load()).error
+            for value, want in piece.expected.items()
+        )

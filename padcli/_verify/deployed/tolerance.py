@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto
 
-from padcli._ir.core import Node, Value
+from padcli._ir.core import Value
 from padcli._runtimes.kernel_errors import absolute_error_between_runtimes
 from padcli._runtimes.outputs import conformed
 from padcli._spec.traits import MOVES_ELEMENTS
-from padcli._verify.deployed.baseline import is_quantizer, quantizers
+from padcli._verify.deployed.baseline import quantizers
 from padcli._verify.diff.model_info import ModelInfo
 from padcli._verify.verdict.compare import Difference, measure
 from padcli.options import VerifyOptions
@@ -45,11 +45,6 @@ class RuntimeTolerance:
             return base
         ceiling = _MAX_WITH_QUANTIZERS if self.is_quantized else _MAX_WITH_NOISE * base
         return max(base, min(NOISE_MULTIPLE * noise, ceiling))
-
-    def of_node(self, node: Node) -> float:
-        """On equal inputs. Those do not reach a quantiser inside an operator, such as an LSTM's."""
-        rounds_inside = node.domain != "" and is_quantizer(node)
-        return _MAX_WITH_QUANTIZERS if rounds_inside else self.base()
 
     def difference(self, value: Value, want: Any, got: Any) -> Difference:
         got = conformed(got, want)
