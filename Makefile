@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 FILES ?= 100000
+MODELS ?= 20000
 RUNTIMES ?= old new
 
 .PHONY: demo test lint fuzz test-oldest test-runtimes bench bytecode clean
@@ -23,6 +24,7 @@ lint: $(VENV)/.installed-tools
 
 fuzz: $(VENV)/.installed-tools
 	$(BIN)/python -m tests.fuzz $(FILES)
+	$(BIN)/python -m tests.differential $(MODELS)
 
 # The tests on the floors of pyproject.toml. They take Python 3.10, unless PYTHON names another.
 OLDEST_PYTHON ?= $(if $(filter file,$(origin PYTHON)),python3.10,$(PYTHON))

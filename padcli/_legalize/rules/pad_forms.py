@@ -9,11 +9,18 @@ from padcli._ir.core import Node, Value
 from padcli._legalize.require import (
     PIN_HINT,
     counted_from_front,
+    declare_long_crop,
     require_dtype,
     require_ints,
     require_rank,
 )
-from padcli._legalize.rules.padding import bordered, filled, pad_18_13, padded_axes
+from padcli._legalize.rules.padding import (
+    CROP_AND_GATHER_CAVEATS,
+    bordered,
+    filled,
+    pad_18_13,
+    padded_axes,
+)
 from padcli._rewrite.builder import END
 from padcli._rewrite.rewriter import Rewriter
 from padcli._rewrite.rule import CannotConvertError, Outputs, expansion, rule
@@ -65,6 +72,7 @@ def _cropped(b: Rewriter, x: Value, axes: list[_Axis]) -> tuple[Value, list[_Axi
     """The data without what negative amounts cut off, and the amounts that are left."""
     for index, begin, end in axes:
         if begin < 0 or end < 0:
+            declare_long_crop(b, x, index, begin, end)
             x = b.slice(x, index, max(-begin, 0), end if end < 0 else END)
     left = (_Axis(index, max(begin, 0), max(end, 0)) for index, begin, end in axes)
     return x, [axis for axis in left if axis.begin or axis.end]
@@ -85,7 +93,7 @@ def pad_with_scalar_fill(b: Rewriter, node: Node) -> None:
         b.set_inputs(node.input(0), node.input(1), b.reshape(fill), node.input(3))
 
 
-@rule("Pad", FORM)
+@rule("Pad", FORM, caveats=[Caveat.SHORT_AXIS])
 def pad_after_slice(b: Rewriter, node: Node) -> Outputs:
     """Negative amounts become a Slice."""
     axes = _amounts(node)
@@ -117,7 +125,7 @@ def pad_at_rank_4(b: Rewriter, node: Node) -> Outputs:
     return b.reshape(x, *sizes)
 
 
-@expansion("Pad", caveats=[Caveat.SHORT_AXIS])
+@expansion("Pad", caveats=CROP_AND_GATHER_CAVEATS)
 def pad_by_slices(b: Rewriter, node: Node) -> Outputs:
     """Constant amounts become Slice and Concat, in every mode."""
     mode = node.get("mode", "constant")

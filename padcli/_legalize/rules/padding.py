@@ -12,6 +12,8 @@ from padcli._legalize.require import (
     as_float_attribute,
     constant_of,
     counted_from_front,
+    declare_gather_of_strings,
+    declare_long_crop,
     float_attribute_as_input,
     require_dtype,
     require_ints,
@@ -27,10 +29,12 @@ from padcli._rewrite.rule import (
     expansion,
     upgrade,
 )
+from padcli._spec.caveats import Caveat
 from padcli._spec.dtypes import numpy_dtype
 from padcli.errors import InvalidOperationError
 from padcli.ops import center_crop_pad_shape
 
+CROP_AND_GATHER_CAVEATS = (Caveat.SHORT_AXIS, Caveat.KERNEL)
 _WITHOUT_CARRIER = (
     TensorProto.INT64,
     TensorProto.UINT64,
@@ -40,7 +44,7 @@ _WITHOUT_CARRIER = (
 )
 
 
-@downgrade("Pad", below=19)
+@downgrade("Pad", below=19, caveats=CROP_AND_GATHER_CAVEATS)
 def pad_19_18(b: Rewriter, node: Node) -> Outputs:
     """Mode wrap becomes Slice and Concat, or Gather."""
     if node.get("mode") != "wrap":
@@ -70,6 +74,7 @@ def _wrapped_at_run_time(b: Rewriter, x: Value, axis: int, begin: Value, end: Va
     length = b.add("Add", b.add("Add", size, begin), end)
     shifted = b.add("Sub", b.positions(length), b.add("Max", begin, zero))
     inside = b.add("Mod", shifted, b.add("Max", kept, b.ints([1])))
+    declare_gather_of_strings(b, x, axis)
     return b.add("Gather", x, b.add("Sub", inside, cut), axis=axis)
 
 
@@ -81,6 +86,7 @@ def _pad_without_pad(b: Rewriter, node: Node) -> Value:
         raise CannotConvertError("it does not have two amounts for each axis")
     for axis, begin, end in zip(axes, amounts, amounts[len(axes) :], strict=False):
         if begin < 0 or end < 0:
+            declare_long_crop(b, x, axis, begin, end)
             x = b.slice(x, axis, max(-begin, 0), end if end < 0 else END)
         begin, end = max(begin, 0), max(end, 0)
         if (begin or end) and mode == "constant":
@@ -122,10 +128,11 @@ def bordered(b: Rewriter, x: Value, axis: int, begin: int, end: int, mode: str) 
         at = b.add("Abs", b.add("Sub", b.add("Mod", b.add("Add", at, last), period), last))
     else:
         raise CannotConvertError(f"it has the unknown mode {mode}")
+    declare_gather_of_strings(b, x, axis)
     return b.add("Gather", x, at, axis=axis)
 
 
-@downgrade("Pad", below=18)
+@downgrade("Pad", below=18, caveats=CROP_AND_GATHER_CAVEATS)
 def pad_18_13(b: Rewriter, node: Node) -> Outputs:
     """`axes` are spelt out as amounts for every axis."""
     x, amounts, axes = node.operand(0), node.operand(1), node.input(3)
@@ -148,13 +155,13 @@ def pad_18_13(b: Rewriter, node: Node) -> Outputs:
     return None
 
 
-@dtype_fallback("Pad")
+@dtype_fallback("Pad", caveats=CROP_AND_GATHER_CAVEATS)
 def pad_of_other_type(b: Rewriter, node: Node) -> Outputs:
     """Strings become Concat or Gather."""
     return _pad_without_pad(b, node) if node.operand(0).dtype in _WITHOUT_CARRIER else None
 
 
-@downgrade("Pad", below=11)
+@downgrade("Pad", below=11, caveats=CROP_AND_GATHER_CAVEATS)
 def pad_11_2(b: Rewriter, node: Node) -> Outputs:
     """Constant amounts become an attribute. A fill that a float cannot hold needs Concat."""
     x, amounts = node.operand(0), require_ints(node.operand(1), "amounts")

@@ -10,7 +10,7 @@ from padcli._ir.core import Node
 from padcli._legalize.require import require_constant, require_size, used_output
 from padcli._legalize.rules import pooling, resize
 from padcli._legalize.rules.layout_forms import fixed_shape
-from padcli._legalize.rules.resize_as_gather import by_gathers
+from padcli._legalize.rules.resize_as_gather import WEIGHTING_CAVEATS, by_gathers
 from padcli._rewrite.builder import END
 from padcli._rewrite.rewriter import Rewriter
 from padcli._rewrite.rule import CannotConvertError, Outputs, expansion, rule
@@ -113,7 +113,7 @@ def resize_written_out(b: Rewriter, node: Node) -> Outputs:
     return resize.resize_18_13(b, node)
 
 
-@expansion("Resize")
+@expansion("Resize", caveats=WEIGHTING_CAVEATS)
 def resize_by_gathers(b: Rewriter, node: Node) -> Outputs:
     """Becomes a Gather for each axis and neighbour, if its sizes are fixed."""
     if node.opset < 11:
