@@ -114,25 +114,34 @@ def verify(
     b: _Model,
     options: VerifyOptions | None = None,
     *,
+    dims: _Dims | None = None,
+    input_shapes: _Shapes | None = None,
+    input_values: _Values | None = None,
+    freeze_defaults: bool | None = None,
     strict: bool = False,
-    **pins: Unpack[_Pins],
 ) -> VerifyReport:
     """Compare two models. A difference is a verdict in the report, not an error."""
     from padcli._pipeline.verifying import verify_pair
 
-    _check_keywords("verify", pins, _Pins)
-    job = _job("verify", verify=options or True, strict=strict, **pins)
+    pins = dims, input_shapes, input_values, freeze_defaults
+    job = _job("verify", *pins, verify=options or True, strict=strict)
     return verify_pair(_source(a), _source(b), job.pins, job.verify_options, strict=job.strict)[0]
 
 
 def inspect(
-    model: _Model, *, target: str | os.PathLike[str] | None = None, **pins: Unpack[_Pins]
+    model: _Model,
+    *,
+    dims: _Dims | None = None,
+    input_shapes: _Shapes | None = None,
+    input_values: _Values | None = None,
+    freeze_defaults: bool | None = None,
+    target: str | os.PathLike[str] | None = None,
 ) -> InspectReport:
     """Describe a model, and what a fold or a conversion could do with it."""
     from padcli._pipeline.inspecting import inspect_model
 
-    _check_keywords("inspect", pins, _Pins)
-    return inspect_model(_source(model), _job("inspect", target=target, **pins))
+    pins = dims, input_shapes, input_values, freeze_defaults
+    return inspect_model(_source(model), _job("inspect", *pins, target=target))
 
 
 def _check_keywords(function: str, given: Mapping[str, object], known: Any) -> None:
