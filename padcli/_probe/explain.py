@@ -15,6 +15,7 @@ from padcli._targets.forms import FORMS, has_form
 from padcli._targets.restriction import Restriction, data_of, depends_on_data, formal_names
 
 _MAX_CONDITIONS = 3
+_MODES = ("mode", "coordinate_transformation_mode")
 # Of two conditions that fit equally well, the earlier says more of the cause.
 _FIELDS = (
     "form",
@@ -59,9 +60,17 @@ def _attribute_features(node: Node) -> Iterator[Feature]:
     for name in node.schema.attributes:
         is_set = Restriction(attributes={name: True}).applies_to(node, node.opset)
         value = dtype_name(node.get(name)) if name == "to" else node.get(name)
-        if is_set and name not in ("equation", "kernel_shape", "hidden_size", "num_outputs"):
-            is_choice = isinstance(value, str) or name == "axis"
-            yield Feature("attributes", value if is_choice else True, name)
+        if name in _MODES:  # even the default one may fail
+            value = node.get(name, node.schema.attributes[name].default_value.s.decode())
+            yield Feature("attributes", value, name)
+        elif is_set and name not in (
+            "axis",
+            "equation",
+            "kernel_shape",
+            "hidden_size",
+            "num_outputs",
+        ):
+            yield Feature("attributes", value if isinstance(value, str) else True, name)
 
 
 def _operand_features(node: Node) -> Iterator[Feature]:

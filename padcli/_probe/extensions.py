@@ -51,7 +51,8 @@ def cases() -> Iterator[Case]:
 def _quantized(x: Operand, image: Operand) -> Iterator[Case]:
     scale, zero = constant(0.07, "float32"), constant(3, "uint8")
     packed = constant(np.arange(64).reshape(4, 1, 16) * 3, "uint8")
-    yield _fused("MatMulNBits", x, packed, weights(4), K=32, N=4, bits=4, block_size=32)
+    scales = constant([0.1234, 0.0567, 0.0891, 0.1011], "float32")  # float16 holds none of them
+    yield _fused("MatMulNBits", x, packed, scales, K=32, N=4, bits=4, block_size=32)
     matrix = typed(weights(32, 4), "uint8")
     yield _fused("DynamicQuantizeMatMul", x, matrix, scale, zero)
     yield _fused("MatMulIntegerToFloat", typed(x, "uint8"), matrix, scale, scale, zero, zero)

@@ -27,7 +27,7 @@ from padcli.errors import UsageError
 
 _ML, _NEWEST_ML_OPSET = "ai.onnx.ml", 5
 _REJECTED, _CRASHED, _WRONG = "", "a crash", "wrong results"
-_TOLERANCE, _HALF_TOLERANCE = 1e-3, 1e-2  # of the largest magnitude
+_TOLERANCE, _HALF_TOLERANCE = 1e-4, 1e-2  # of the largest magnitude
 
 
 @dataclass(frozen=True)

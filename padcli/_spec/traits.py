@@ -18,6 +18,8 @@ BROADCASTING = _ops(
 )
 # The input whose dtype and rank count as the node's, where that is not the first.
 DATA_INPUT = {"Where": 1, "OneHot": 2}
+AXES_AS_INPUT = REDUCTIONS | {"CumSum", "Squeeze"}  # in their newest version, as the second
+AXIS_AS_ATTRIBUTE = _ops("ArgMax ArgMin Concat Gather GatherElements LogSoftmax Softmax Split TopK")
 READS_ONLY_SHAPE = _ops("Shape Size")
 MAY_BE_RANDOM = _ops(
     "Bernoulli Dropout Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike"

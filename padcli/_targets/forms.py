@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
+from onnx import TensorProto
+
 from padcli._ir.bounds import bounds_of
-from padcli._ir.constants import read_constant
+from padcli._ir.constants import is_constant, read_constant
 from padcli._ir.core import Node, Value
 from padcli._spec.dtypes import DATA_TYPES
-from padcli._spec.traits import BROADCASTING, REDUCTIONS
+from padcli._spec.traits import AXES_AS_INPUT, AXIS_AS_ATTRIBUTE, BROADCASTING, REDUCTIONS
 
 _MAX_ELEMENTS = 1 << 20
 _BROADCASTING = " ".join(sorted(BROADCASTING))
@@ -107,7 +109,35 @@ def _has_no_axes(node: Node) -> bool:
     return node.input(1) is None and "axes" not in node.attributes
 
 
+def _has_negative_axis(node: Node) -> bool:
+    if node.op in AXES_AS_INPUT:
+        return min(_integers(node, "axes", 1), default=0) < 0
+    return bool(node.get("axis", default_axis(node)) < 0)
+
+
+def default_axis(node: Node) -> int:
+    formal = node.schema.attributes.get("axis") if node.schema else None
+    return formal.default_value.i if formal else 0
+
+
+def _has_computed_operand_of_lower_rank(node: Node) -> bool:
+    rank = node.output.rank or 0
+    return any(0 < (v.rank or 0) < rank and not is_constant(v) for v in _operands(node))
+
+
+def _has_boolean_mask(node: Node) -> bool:
+    mask = node.input(3)
+    return mask is not None and mask.dtype == TensorProto.BOOL
+
+
 FORMS = {
+    "a negative axis": Form(
+        " ".join(sorted(AXES_AS_INPUT | AXIS_AS_ATTRIBUTE)), _has_negative_axis
+    ),
+    "a boolean mask": Form("Attention", _has_boolean_mask),
+    "an ellipsis": Form("Einsum", lambda node: "..." in node.get("equation")),
+    "no initial state": Form("GRU LSTM RNN", lambda node: node.input(5) is None),
+    "a computed operand of lower rank": Form(_BROADCASTING, _has_computed_operand_of_lower_rank),
     "attributes left out": Form("Conv ConvTranspose Resize", _omits_attributes),
     "fractions to cut off": Form("Cast", _cuts_fractions),
     "a test for zero": Form("Cast", _tests_for_zero),

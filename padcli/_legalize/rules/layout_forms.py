@@ -10,12 +10,13 @@ from padcli._legalize.require import (
     constant_of,
     counted_from_front,
     require_ints,
-    require_rank,
     require_size,
 )
 from padcli._rewrite.rewriter import Rewriter
 from padcli._rewrite.rule import CannotConvertError, Outputs, expansion, rule
 from padcli._spec.causes import FORM
+from padcli._spec.traits import AXES_AS_INPUT, AXIS_AS_ATTRIBUTE
+from padcli._targets.forms import default_axis
 
 _MAX_COPIES = 64  # of a tensor in one Concat
 
@@ -95,14 +96,25 @@ def slice_steps_as_gather(b: Rewriter, node: Node) -> Outputs:
 
 @rule("Gather GatherElements", FORM)
 def indices_from_front(b: Rewriter, node: Node) -> None:
-    """A negative axis, and constant indices that are negative, are counted from the front."""
-    x, indices = node.operand(0), constant_of(node.operand(1))
-    axis = counted_from_front(node.get("axis", 0), require_rank(x))
-    if axis != node.get("axis", 0):
-        b.set(axis=axis)
+    """Constant indices that are negative are counted from the front."""
+    x, indices, axis = node.operand(0), constant_of(node.operand(1)), node.get("axis", 0)
     if indices is not None and (indices < 0).any():
         size = require_size(x, axis, "it has negative indices")
         b.set_inputs(x, b.constant(np.where(indices < 0, indices + size, indices)))
+
+
+@rule(" ".join(sorted(AXES_AS_INPUT | AXIS_AS_ATTRIBUTE)), FORM)
+def axis_from_front(b: Rewriter, node: Node) -> None:
+    """A negative axis is counted from the front."""
+    x, given = node.operand(0), constant_of(node.input(1))
+    if x.rank is None:
+        return
+    if node.op in AXIS_AS_ATTRIBUTE:
+        b.set(axis=counted_from_front(node.get("axis", default_axis(node)), x.rank))
+    elif "axes" in node.attributes:
+        b.set(axes=[counted_from_front(axis, x.rank) for axis in node.get("axes")])
+    elif given is not None:
+        b.set_inputs(x, b.constant(np.where(given < 0, given + x.rank, given)))
 
 
 @expansion("DepthToSpace SpaceToDepth")

@@ -174,6 +174,20 @@ def negative_indices(g):
     lacking(g, 'form = "negative indices"')
 
 
+@generator("Softmax ArgMax ReduceMax CumSum", first=11)
+def negative_axis(g):
+    shape = g.shape(1)
+    x, axis = g.input("float32", shape, (-3, 3), has_rank=True), g.axis(len(shape))
+    g.tolerance, g.may_be_empty = 8, False
+    if g.op == "ReduceMax":
+        with_axes(g, x, [axis], 18)
+    elif g.op == "CumSum":
+        g.node(x, g.constant(axis))
+    else:
+        g.node(x, axis=g.maybe(axis) if len(shape) > 1 else axis)
+    lacking(g, 'form = "a negative axis"')
+
+
 @generator("Conv ConvTranspose", first=11, weight=10)
 def convolution(g):
     count = g.randint(1, 2)
