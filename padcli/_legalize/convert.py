@@ -131,12 +131,12 @@ def _if_ir_allows(model: Model, target: Target, opset: int) -> int | None:
     return opset if target.max_ir_version is None or needed <= target.max_ir_version else None
 
 
-def summary(groups: tuple[NodeGroup, ...]) -> str:
+def summary(groups: tuple[NodeGroup, ...], lack: str = "no exact form") -> str:
     count = sum(len(group.nodes) for group in groups)
     if count == 1:
-        return f"{name_nodes(groups[0])} has no exact form"
+        return f"{name_nodes(groups[0])} has {lack}"
     ops = ", ".join(dict.fromkeys(group.op for group in groups))
-    return f"{count} nodes ({ops}) have no exact form"
+    return f"{count} nodes ({ops}) have {lack}"
 
 
 def convert_report(

@@ -17,7 +17,7 @@ from padcli._legalize.rules.constants import AS_CONSTANTS
 from padcli._rewrite.dead_code import is_dead
 from padcli._rewrite.rewriter import Patch, Rewriter
 from padcli._rewrite.rule import CannotConvertError, Rule, rules_for
-from padcli._spec.causes import DTYPE, FORM, KERNEL, OPERATOR, RANK, SIGNATURE, Cause
+from padcli._spec.causes import DTYPE, FORM, KERNEL, OPERATOR, RANK, SIGNATURE
 from padcli._spec.schemas import signature_at
 from padcli._spec.versions import causes_between, version_at
 from padcli._targets.profile import is_standard
@@ -29,9 +29,6 @@ _OUTCOME_OF = {
     "operator": "expanded",
     "negative axis": "axes counted from the front",
     "dtype": "through another type",
-    "kernel": "through another type",
-    "rank": "through another rank",
-    "form": "in another form",
 }
 
 
@@ -180,7 +177,7 @@ class Driver:
             finally:
                 self._active.pop()
             if not patch.is_empty:
-                result.rewrites.append(_describe(op, illegal.cause))
+                result.rewrites.append(_describe(op, illegal))
             return True
         if failure is None and illegal.is_tolerable:
             return False
@@ -262,8 +259,11 @@ def _unbound(error: UnboundAttributeError) -> str:
     return f"no call gives its attribute {error} a value"
 
 
-def _describe(op: str, cause: Cause) -> str:
+def _describe(op: str, illegal: Illegal) -> str:
     """How reports name a rewrite."""
+    cause = illegal.cause
+    if cause in (FORM, KERNEL, RANK):
+        return f"{illegal.form} rewritten"
     if cause.version:
         older = version_at(op, cause.version - 1)
         start, end = (older, cause.version) if cause.kind == "step up" else (cause.version, older)

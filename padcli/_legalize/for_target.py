@@ -39,7 +39,11 @@ def convert_for(model: Model, wanted: Target, is_opset_fixed: bool) -> tuple[Con
     source, source_ir = model.default_opset, model.proto.ir_version
     target, done = attempt_for(model, wanted, is_opset_fixed, is_trial=False)
     if groups := blockers_for(model, target, done):
-        why = summary(done.blocker_groups) if done.blockers else "its sizes are not fixed"
+        why = (
+            summary(done.blocker_groups, "no form there")
+            if done.blockers
+            else "its sizes are not fixed"
+        )
         raise RefusedError(f"cannot prepare it for {target.name}: {why}", groups)
     finish_conversion(model, target.opset)
     if target.opset > (source or 0):

@@ -5,12 +5,21 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from typing import NamedTuple
 
 from padcli._ir.core import Node
 from padcli._spec.causes import KERNEL, OPERATOR, RANK, Cause
 from padcli._spec.dtypes import dtype_name
 from padcli._spec.versions import VERSIONS
 from padcli._targets.restriction import Restriction, data_of
+
+
+class Objection(NamedTuple):
+    """What a runtime has against a node."""
+
+    cause: Cause
+    form: str  # such as "Pad with mode wrap"
+    fault: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,21 +57,20 @@ class Profile:
     def looks_at_facts(self, op: str) -> bool:
         return op in self.unsupported or self.max_rank is not None or bool(self.unsupported_dtypes)
 
-    def objection_to(self, node: Node, opset: int) -> tuple[Cause, str] | None:
-        """What keeps the runtime from taking a node in a model of that opset, and in words."""
+    def objection_to(self, node: Node, opset: int) -> Objection | None:
+        """What keeps the runtime from taking a node in a model of that opset."""
         op = node.qualified_op
         if self.lacks_operator(op):
-            return OPERATOR, f"{self.name} lacks {op}"
+            return Objection(OPERATOR, op)
         for restriction in self.unsupported.get(op, ()):
             if restriction.applies_to(node, opset):
-                verb = f"has a fault ({restriction.fault}) in" if restriction.fault else "lacks"
-                return restriction.cause, f"{self.name} {verb} {restriction.describe(op)}"
+                return Objection(restriction.cause, restriction.describe(op), restriction.fault)
         ranks = (value.rank or 0 for value in (*node.inputs, *node.outputs) if value)
         if self.max_rank is not None and max(ranks, default=0) > self.max_rank:
-            return RANK, f"{self.name} has no rank above {self.max_rank}"
+            return Objection(RANK, f"{op} above rank {self.max_rank}")
         data = data_of(node)
         if data and dtype_name(data.dtype) in self.unsupported_dtypes and op != "Cast":
-            return KERNEL, f"{self.name} does not compute in {dtype_name(data.dtype)}"
+            return Objection(KERNEL, f"{op} on {dtype_name(data.dtype)}")
         return None
 
 

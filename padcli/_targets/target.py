@@ -25,7 +25,11 @@ class Illegal(NamedTuple):
     reason: str
     next_opset: int = 0  # no opset between the target's and this one would help; 0 if not known
     is_tolerable: bool = False  # the node is valid ONNX, so it stays if no rule applies
-    is_restriction: bool = False  # of the runtime or the user, not of the opset
+    form: str = ""  # what the runtime or the user rules out, if the opset allows the node
+
+    @property
+    def is_restriction(self) -> bool:
+        return bool(self.form)
 
 
 @dataclass(frozen=True)
@@ -82,9 +86,11 @@ class Target:
         if not self.is_restricted or node.callee:
             return None
         if node.qualified_op in self.lowered:
-            return Illegal(OPERATOR, "--lower names it", is_restriction=True)
+            return Illegal(OPERATOR, "--lower names it", form=node.qualified_op)
         if self.profile and (objection := self.profile.objection_to(node, self.opset)):
-            return Illegal(*objection, is_restriction=True)
+            cause, form, fault = objection
+            verb = f"has a fault ({fault}) in" if fault else "lacks"
+            return Illegal(cause, f"{self.name} {verb} {form}", form=form)
         return None
 
     def _why_not_onnx(self, node: Node) -> Illegal | None:
