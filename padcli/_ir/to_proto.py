@@ -1,6 +1,6 @@
 """Write the index back into the model's messages.
 
-Protobuf copies a message into a list, so the index then holds messages that are no longer in the
+Protobuf copies a new message into a list, so the index then holds messages that are not in the
 model. It stays the truth all the same: what was once edited is written again at each commit.
 """
 
@@ -49,9 +49,16 @@ def commit_graph(graph: Graph) -> None:
 
 
 def _replace(field: Any, messages: Iterable[Any]) -> None:
-    kept = list(messages)
-    del field[:]
-    field.extend(kept)
+    """Those that the list holds already are moved. Protobuf never frees the original of a copy."""
+    kept, held = list(messages), field[:]
+    places = dict.fromkeys(map(id, held), len(kept))  # `held` keeps these ids valid
+    for place, message in enumerate(kept):
+        if places.get(id(message)) != len(kept):
+            field.append(message)
+            held.append(message := field[-1])
+        places[id(message)] = place
+    field.sort(key=lambda message: places[id(message)])
+    del field[len(kept) :]
 
 
 def _write_node(node: Node) -> None:
