@@ -25,7 +25,7 @@ CASES = [
     (QUANTIZED + ", uint8[2,1,1,1] z", "", "QLinearMul(x, k, o, z, k, o, k, o)"),
     (QUANTIZED + ", uint8[4,3] w", "", "MatMulIntegerToFloat(x, w, k, k)"),
     (X + ", uint8[16,3] w, float k", "", "DynamicQuantizeMatMul(x, w, k)"),
-    (X + ", uint8[3,1,8] w, float[3] k", "", "MatMulNBits<K=16, N=3, block_size=16>(x, w, k)"),
+    (X + ", uint8[3,1,8] w, float[3] k", "", "MatMulNBits<K=16,N=3,bits=4,block_size=16>(x, w, k)"),
     (X + ", float[5,b] w", "", "FusedMatMul<transA=1, transB=1>(x, w)"),
     ("float[a,b] x, float[3,b] w", "", 'FusedGemm<transB=1, activation="Relu">(x, w)'),
     ("float[a,1,b] x, float[2,1,1] w", "", 'FusedConv<strides=[2], activation="Relu">(x, w)'),

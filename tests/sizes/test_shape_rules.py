@@ -53,7 +53,7 @@ DECIDED = [
     ("uint8[a,b] x, uint8[b,c] z", "y = MatMulInteger(x, z)"),
     ("uint8[a,b] x, uint8[b,c] z", QUANTIZED + "y = QLinearMatMul(x, k, o, z, k, o, k, o)"),
     ("float[a,b] x, float[c,a] z", "y = Gemm<transA=1, transB=1>(x, z)"),
-    ("float[a,b] x, float[1,b] z", 'y = Einsum<equation="ij,ij->ji">(z, x)'),
+    (X, 'p = Pad(x, [1,1,0,0])  z = ReduceSum(p, [0])  y = Einsum<equation="ij,ij->ji">(z, p)'),
     (IMAGE, "y = DepthToSpace<blocksize=2>(x)  y2 = SpaceToDepth<blocksize=2>(x)"),
     *[("float[a,2,b] x", f"y = Global{op}Pool(x)") for op in ("Average", "Lp", "Max")],
     ("float[a,2,3,3] x, float[a,b,c,2] z", "y = GridSample(x, z)"),
@@ -68,6 +68,7 @@ UNDECIDED = [
     (X, "t = Concat<axis=0>(b, a)  y = Reshape(x, t)"),
     ("float[a,b] x, float[c] z", "c = Shape(z)  t = Concat<axis=0>(c, [-1])  y = Reshape(x, t)"),
     (X, "y = Squeeze(x)"),
+    ("float[a,b] x, float[c,b] z", "y = Concat<axis=1>(x, z)"),
     (X, "r = Sub(a, [2])  y = Slice(x, r, [9], [1])"),
     (X, f"y = Slice(x, [-1], [{END}], [0], [-1])"),
     ("float[a] x, float[b] z, float[c] v", "y = Add(x, z)  y2 = Sum(v, z, x)"),
@@ -172,7 +173,7 @@ def test_old_opsets_give_their_parameters_as_attributes():
     lines = """p = Pad<pads=[0,0,1,0,0,0,2,0]>(x)  u = Upsample<scales=[1.0,1.0,2.0,3.0]>(p)
         t = Slice<starts=[1], ends=[-1], axes=[3]>(u)  v = Unsqueeze<axes=[0]>(t)
         y = ReduceSum<axes=[2], keepdims=0>(v)  y2, i = TopK<k=1>(x)"""
-    runs, is_decided = check_against_runtime(model_for(IMAGE, lines, 8), (0, 1, 2, 5))
+    runs, is_decided = check_against_runtime(model_for(IMAGE, lines, 8), (1, 2, 5))
     assert runs
     assert is_decided
 

@@ -13,8 +13,8 @@ from padcli._analysis.symbolic.contrib import contrib_rule
 from padcli._analysis.symbolic.elements import follow_elements
 from padcli._analysis.symbolic.inputs import name_input_sizes
 from padcli._analysis.symbolic.operands import NotKnownError, Operands, Rule
-from padcli._analysis.symbolic.shapes import SHAPE_RULES
-from padcli._analysis.symbolic.table import Assumptions, Sizes
+from padcli._analysis.symbolic.shapes import BROADCASTS, KEEPS_SHAPE, SHAPE_RULES
+from padcli._analysis.symbolic.table import TRACKED_DTYPES, Assumptions, Sizes
 from padcli._ir.core import Graph, Node, Value
 from padcli._ir.dim import without_known_low
 from padcli._ir.from_proto import index_function
@@ -60,13 +60,27 @@ class _Pass:
                 self._by_rule(node)
 
     def _by_rule(self, node: Node) -> None:
-        if node.output.const_value is not None or not is_well_formed(node):
+        if node.output.const_value is not None or self._passes_shape_on(node):
+            return
+        if not is_well_formed(node):
             return
         if any(value and (value.shape is None or None in value.shape) for value in node.outputs):
             self._set_shapes(node, SHAPE_RULES[node.op])
         if self.sizes.tracked_shape(node.output) is not None:
             with contextlib.suppress(*_GIVES_UP):
                 follow_elements(Operands(node, self.sizes))
+
+    def _passes_shape_on(self, node: Node) -> bool:
+        """A short cut for most nodes of most models: elementwise work on floats of one shape."""
+        op, sizes = node.standard_op, self.sizes
+        if node.output.dtype in TRACKED_DTYPES or not (op in KEEPS_SHAPE or op in BROADCASTS):
+            return False
+        dims = sizes.shape(node.input(0))
+        others = node.inputs[1:] if op in BROADCASTS else ()
+        if dims is None or any(sizes.shape(other) not in (dims, ()) for other in others):
+            return False
+        sizes.share_shape(node.output, dims)
+        return True
 
     def _set_shapes(self, node: Node, rule: Rule) -> None:
         if node.has_reference or not is_safe_to_ask(node, {}):

@@ -102,12 +102,18 @@ def _concat(x: Operands) -> Result:
     parts = x.shapes()
     axis = x.axis(len(parts[0]), default=1)
     # ONNX Runtime lets an empty part have other sizes, as the dummy for a first cache often does.
-    surest = max(reversed(parts), key=lambda part: lower_bound(part[axis]) > 0)
-    for part in parts:
-        for other_axis, (size, expected) in enumerate(zip(part, surest, strict=True)):
-            if other_axis != axis:
-                x.sizes.require_equal(x.node, size, expected)
-    return replaced(surest, [axis], [x.sizes.sum(part[axis] for part in parts)])
+    full = next((part for part in parts if all(lower_bound(size) > 0 for size in part)), None)
+    dims: list[Dim] = []
+    for other_axis, sizes in enumerate(zip(*parts, strict=True)):
+        if other_axis == axis:
+            dims.append(x.sizes.sum(sizes))
+            continue
+        expected = (full or parts[-1])[other_axis]
+        for size in sizes:
+            x.sizes.require_equal(x.node, size, expected)
+        is_sure = full or len(set(sizes)) == 1 or x.sizes.assumptions.no_broadcast
+        dims.append(expected if is_sure else x.sizes.opaque("joined", tuple(parts), other_axis))
+    return dims
 
 
 def split(x: Operands) -> list[Result]:

@@ -32,7 +32,7 @@ class Assumptions:
     equal_names: bool = False  # input axes of one name have one size
     not_empty: bool = False  # no input is empty, apart from a cache that the model appends to
     windows_fit: bool = False  # no axis is shorter than the window that pools it
-    no_broadcast: bool = False  # free sizes that meet in a broadcast are equal: neither is a 1
+    no_broadcast: bool = False  # free sizes that meet in a broadcast or a Concat are equal
 
 
 class Equality(NamedTuple):
@@ -79,6 +79,10 @@ class Sizes:
             else:
                 merged.append(at_least(self.limited(dim), 0))
         self._shapes[value] = tuple(merged)
+
+    def share_shape(self, value: Value, dims: SymbolicShape) -> None:
+        """As `set_shape`, for the shape of another value."""
+        self._shapes[value] = dims
 
     def elements(self, value: Value | None) -> Array | None:
         """An array of Dims, for a small tensor of a tracked dtype. False and True are 0 and 1."""
@@ -164,7 +168,6 @@ class Sizes:
         if isinstance(one, int) or _decides(one, other):
             return one
         if self.assumptions.no_broadcast:
-            self.consulted.add("no_broadcast")
             return one
         # Broadcasting is associative and idempotent, so only the set of sizes matters.
         members = [member for dim in (one, other) for member in self._broadcast_of.get(dim, [dim])]

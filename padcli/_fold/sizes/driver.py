@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from typing import NamedTuple
 
 from padcli._analysis.symbolic import Assumptions, infer_sizes
@@ -37,41 +38,56 @@ def simplify_sizes(fold: Fold) -> bool:
 
     A change always lowers the number of nodes, so repeating it comes to an end.
     """
-    root = fold.root
-    if not any(node.op in READS_ONLY_SHAPE for node in root.all_nodes()):
+    if not any(node.op in READS_ONLY_SHAPE for node in fold.root.all_nodes()):
         return False
-    needed, count_before = needed_for_contents(root), Plan().node_count(root)
+    count_before = Plan().node_count(fold.root)
+    # If the target objects to a new node, it may still take the constants.
+    for may_add_nodes in (True, False):
+        choice = _choose_plan(fold, count_before, may_add_nodes)
+        if choice is None:
+            return False
+        best, relying = choice
+        edit = functools.partial(_carry_out, fold, best.plan, relying)
+        if fold.attempt(edit, list(best.plan.inputs)) is None:
+            fold.remove_dead_code()
+            fold.rewrites["Size computation dropped"] += count_before - best.node_count
+            return True
+    return False
+
+
+def _choose_plan(
+    fold: Fold, count_before: int, may_add_nodes: bool
+) -> tuple[_Candidate, dict[str, list[Node]]] | None:
+    """The best plan if it saves a node, and the nodes that rely on each of its assumptions."""
+    root, needed = fold.root, needed_for_contents(fold.root)
 
     def plan_with(assumptions: Assumptions) -> _Candidate:
         sizes = infer_sizes(root, assumptions)
-        plan = Planner(fold, sizes, needed).plan()
+        plan = Planner(fold, sizes, needed, may_add_nodes).plan()
         return _Candidate(plan, plan.node_count(root), sizes.consulted, sizes.decided_conditions())
 
     allowed = [] if fold.model.caveats.is_strict else list(_CAVEATS)
     assumptions = Assumptions(**dict.fromkeys(allowed, True))
     best = plan_with(assumptions)
-    if best.node_count >= count_before:
-        return False
-    # An assumption stays only if it saves a node. And a model that tests it, as in "if the cache
-    # is empty", expects it to be false at times.
     plan_without: dict[str, Plan] = {}
     for name in allowed:
+        if best.node_count >= count_before:
+            break
         fewer = dataclasses.replace(assumptions, **{name: False})
         other = plan_with(fewer) if name in best.consulted else best
+        # An assumption stays only if it saves a node. And a model that tests it, as in "if the
+        # cache is empty", expects it to be false at times.
         if other.node_count <= best.node_count or best.decided - other.decided:
             best, assumptions = other, fewer
         else:
             plan_without[name] = other.plan
     if best.node_count >= count_before:
-        return False
-    survivors = best.plan.survivors(root)
-    for name, other_plan in plan_without.items():
-        edited = [node for node in best.plan.edited_nodes() if node in survivors]
-        relying = [node for node in edited if best.plan.edit_of(node) != other_plan.edit_of(node)]
-        _warn(fold, name, relying or edited)
-    _carry_out(fold, best.plan, survivors)
-    fold.rewrites["Size computation dropped"] += count_before - best.node_count
-    return True
+        return None
+    edited = best.plan.edited_nodes(root)
+    return best, {
+        name: [node for node in edited if best.plan.edit_of(node) != other.edit_of(node)] or edited
+        for name, other in plan_without.items()
+    }
 
 
 def _warn(fold: Fold, assumption: str, nodes: list[Node]) -> None:
@@ -81,8 +97,10 @@ def _warn(fold: Fold, assumption: str, nodes: list[Node]) -> None:
         fold.rewriter.try_caveat(node, caveat, detail)
 
 
-def _carry_out(fold: Fold, plan: Plan, survivors: set[Node | Step]) -> None:
-    rewriter = fold.rewriter
+def _carry_out(fold: Fold, plan: Plan, relying: dict[str, list[Node]]) -> None:
+    for assumption, nodes in relying.items():
+        _warn(fold, assumption, nodes)
+    rewriter, survivors = fold.rewriter, plan.survivors(fold.root)
     made: dict[Step | Value, Value] = {}
 
     def value_of(operand: Step | Value) -> Value:
@@ -102,7 +120,7 @@ def _carry_out(fold: Fold, plan: Plan, survivors: set[Node | Step]) -> None:
     for node in plan.no_ops:
         rewriter.flush_uses(node)
         fold.bypass(node, node.operand(0))
-    fold.remove_dead_code()
+    rewriter.flush_uses()
 
 
 def _add(fold: Fold, step: Step, inputs: list[Value], user: Node) -> Value:

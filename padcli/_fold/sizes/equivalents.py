@@ -15,6 +15,9 @@ from padcli.errors import InvalidOperationError
 
 Elements = tuple[Dim, ...]
 
+_IDLE_IF_SHAPE_IS_KEPT = frozenset({"Expand", "Flatten", "Reshape", "Slice", "Tile"})
+RESHAPING_OPS = _IDLE_IF_SHAPE_IS_KEPT | {"Gather"}  # all that this module knows
+
 
 def equivalent_operands(x: Operands, index: int) -> list[Elements]:
     """For a well-formed node. Those of a Reshape are to be read without `allowzero`."""
@@ -27,7 +30,7 @@ def equivalent_operands(x: Operands, index: int) -> list[Elements]:
 
 def does_nothing(x: Operands) -> bool:
     """Whether a well-formed node gives its first input, since it keeps the shape."""
-    if x.node.op not in ("Expand", "Flatten", "Reshape", "Slice", "Tile"):
+    if x.node.op not in _IDLE_IF_SHAPE_IS_KEPT:
         return False
     try:
         is_reversed = x.node.op == "Slice" and not _runs_forward(x)
@@ -64,11 +67,11 @@ def _reshape_element(x: Operands, axis: int, asked: Dim, result: Dim) -> Dim | N
     source = x.sizes.shape(x.node.input(0))
     choices: list[Dim] = [result, 0] if isinstance(result, int) else [0, result]
     for element in choices:
-        is_beyond_source = element == 0 and axis >= len(source or ())
+        may_copy_nothing = axis >= len(source or ()) and lower_bound(element) < 1
         # An unknown that stands for the result itself cannot be computed before the node.
         is_at_hand = isinstance(element, int) or asked in (-1, result)
         means = reshaped_size(element, axis, source, allows_zero=False)
-        if means == result and is_at_hand and not is_beyond_source:
+        if means == result and is_at_hand and not may_copy_nothing:
             return element
     return asked if lower_bound(asked) >= 0 and not x.node.get("allowzero") else None
 

@@ -37,8 +37,9 @@ class Plan:
     no_ops: dict[Node, None] = field(default_factory=dict)
     constants: dict[Node, Array] = field(default_factory=dict)  # they give a graph's output
 
-    def edited_nodes(self) -> list[Node]:
-        return [*self.inputs, *self.no_ops, *self.constants]
+    def edited_nodes(self, root: Graph) -> list[Node]:
+        survivors = self.survivors(root)
+        return [node for node in (*self.inputs, *self.no_ops, *self.constants) if node in survivors]
 
     def edit_of(self, node: Node) -> object:
         """For comparing with another plan."""

@@ -13,7 +13,8 @@ from padcli._analysis.constants import is_well_formed
 from padcli._analysis.symbolic import Sizes
 from padcli._analysis.symbolic.elements import operand_rows
 from padcli._analysis.symbolic.operands import NotKnownError, Operands
-from padcli._fold.sizes.equivalents import does_nothing, equivalent_operands
+from padcli._analysis.symbolic.table import TRACKED_DTYPES
+from padcli._fold.sizes.equivalents import RESHAPING_OPS, does_nothing, equivalent_operands
 from padcli._fold.sizes.plan import Plan, Step
 from padcli._fold.sizes.scope import Contents, Formula, Scope
 from padcli._fold.sizes.search import Search, Way, constant, step_on
@@ -33,9 +34,11 @@ _MAX_COUNTED = 24  # nodes of a chain; a longer one counts as this long
 class Planner:
     """Makes the Plan for the main graph or a function. `needed` are those not only measured."""
 
-    def __init__(self, fold: Fold, sizes: Sizes, needed: set[Node | Step]) -> None:
+    def __init__(
+        self, fold: Fold, sizes: Sizes, needed: set[Node | Step], may_add_nodes: bool
+    ) -> None:
         self._fold, self._sizes, self._needed = fold, sizes, set(needed)
-        self._target = fold.options.target
+        self._target, self._may_add_nodes = fold.options.target, may_add_nodes
         self._plan = Plan()
         self._optional: set[Node] = set()  # size arithmetic that nothing has needed so far
 
@@ -119,13 +122,15 @@ class Planner:
                 scope.add_formula(result, Formula(node.op, row, bool(node.get("fmod"))))
 
     def _plan_inputs(self, node: Node, scope: Scope) -> None:
-        is_known = is_well_formed(node)
+        is_known = node.op in RESHAPING_OPS and is_well_formed(node)
         can_go = is_known and len(node.outputs) == 1 and node.output.dtype
         is_no_op = can_go and does_nothing(Operands(node, self._sizes))
         if is_no_op and not node.output.keeps_name and self._can_bypass(node):
             self._plan.no_ops[node] = None
         for index, value in enumerate(node.inputs[: 1 if node in self._plan.no_ops else None]):
-            if value is None or is_constant(value) or self._sizes.elements(value) is None:
+            if value is None or value.dtype not in TRACKED_DTYPES or is_constant(value):
+                continue
+            if self._sizes.elements(value) is None:
                 continue
             way = self._cheaper_operand(node, index, scope, is_known)
             if way is None:
@@ -174,7 +179,7 @@ class Planner:
         return min(node.opset, self._target.opset) if self._target else node.opset
 
     def _may_use(self, op: str) -> bool:
-        return not (self._target and self._target.lacks_operator(op))
+        return self._may_add_nodes and not (self._target and self._target.lacks_operator(op))
 
     def _cost_of_keeping(self, value: Value) -> int:
         counted: set[Node] = set()
