@@ -181,3 +181,11 @@ def test_a_partial_sample_decides_the_sizes_that_follow_from_it():
         request = InputRequest(0, {"mask": np.ones((2, 4), np.int64)})
         feeds, _ = search.find(request, lambda feeds: run(model, **feeds))
     assert sum(lengths(feeds)[:2]) == 4
+
+
+def test_a_pinned_mask_that_no_shape_rule_ties_still_covers_past_and_new():
+    model = parse(
+        "g (float[1, seq, 2] x, int64[1, 6] mask, float[1, n, 2] past) => (float[1, ?, 2] y) "
+        "{ y = Concat <axis = 1> (past, x) }"
+    )
+    assert [y.shape[1] for _, (y,) in first_tries(model)] == [6] * 4

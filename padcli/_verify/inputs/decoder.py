@@ -74,6 +74,7 @@ def decoder_equations(
     for name in masks:
         length = inputs[name][-1] if len(inputs[name]) > 1 else 0
         is_own = length in facts.label_of and facts.label_of[length] not in taken
+        is_own |= isinstance(length, int) and length > 1 and length != decoder.new  # pinned
         if is_own and not _OTHER_SEQUENCE.search(name):
             yield Equation(length, past + decoder.new)
 
