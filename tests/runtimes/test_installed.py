@@ -135,3 +135,23 @@ def test_the_highest_opset_loads_and_the_next_does_not():
     run(parse(text, highest), x=np.ones(2, np.float32))
     with pytest.raises(Exception, match=r"(?i)opset"):
         run(parse(text, highest + 1), x=np.ones(2, np.float32))
+
+
+def test_a_file_whose_only_output_numpy_lacks_still_passes():
+    model = parse("g (float[4] x) => (bfloat16[4] y) { y = Cast <to = 16> (x) }")
+    assert padcli.verify(model, model).verdict == "pass"
+
+
+def test_a_fault_of_the_optimiser_is_a_warning_unless_that_runtime_is_named():
+    text = """g (int8[3, 4, 5, 6] x) => (float[3, 5, 6, 4] y) <float s = {0.5}, int8 z = {7}> {
+        d = DequantizeLinear(x, s, z)  y = Transpose <perm = [0, 2, 3, 1]> (d) }"""
+    a, b = parse(text, 19, 9), parse(text, 21, 10)
+    try:
+        onnxruntime.InferenceSession(b.SerializeToString())
+    except Exception:  # noqa: BLE001 (its errors share no base class)
+        pass
+    else:
+        pytest.skip("this release's optimiser takes the model")
+    report = padcli.verify(a, b)
+    assert report.verdict == "pass" and "optimisations are off" in report.warnings[0]
+    assert padcli.verify(a, b, VerifyOptions(runtime="onnxruntime")).verdict == "differ"

@@ -124,6 +124,8 @@ class Worker:
         self.session = ReferenceEvaluator(proto)
 
     def run(self, feeds: dict[str, Any]) -> dict[str, Any]:
+        if not self.readable:  # an empty list would ask for all outputs
+            return {}
         return dict(zip(self.readable, self.session.run(self.readable, feeds)))
 
     def placement(self) -> dict[str, int]:

@@ -41,4 +41,4 @@ class Worker:
         kind = "unsupported" if _UNSUPPORTED.search(message) else "failed"
         message = re.sub(r"OpenCV\(\S+\) \S+: error: \(-?\d+:([^)]*)\)", r"\1:", message)
         message = message.replace("Unspecified error:", "")
-        return kind, re.sub(r"in function '\w*'|\n>", " ", message)
+        return kind, re.sub(r"in function '[^']*'|\n>", " ", message)

@@ -29,13 +29,14 @@ def check_deployed(
     samples: Sequence[Feeds],
     options: VerifyOptions,
     progress: Progress,
+    strict: bool = False,
 ) -> VerifyReport:
     """Add to the usual check's report. `samples` are ordinary inputs that the first model takes."""
     a, b = infos
     sessions.forget()
     if report.verdict != "differ":
         progress(f"Opening {b.label}", 0, 1)
-        report = check_file(report, sessions, a, b, samples)
+        report = check_file(report, sessions, a, b, samples, strict)
     config = other_config(options, max(a.file.size, b.file.size))
     if config is None or report.verdict == "differ":
         return report

@@ -46,6 +46,7 @@ def check_file(
     a: ModelInfo,
     b: ModelInfo,
     samples: Sequence[Feeds],
+    strict: bool = False,
 ) -> VerifyReport:
     runtime, written = sessions.process, WrittenModel(b.file, b.label)
     can_feed = samples and not any(map(b.is_narrow, b.main.inputs))  # NumPy lacks those types
@@ -54,8 +55,8 @@ def check_file(
             report = _inconclusive(report, f"{b.label} did not run on {runtime.provider}")
         if b in sessions.on_reference or not samples:
             return _unless_broken(report, runtime, written)
-        original = WrittenModel(a.file, a.label)
-        return _opened(report, runtime, original, written, samples[0] if can_feed else None)
+        models = WrittenModel(a.file, a.label), written
+        return _opened(report, runtime, models, samples[0] if can_feed else None, strict)
     except InconclusiveError as error:
         return _inconclusive(report, f"with the file of {b.label}, {error}")
 
@@ -87,24 +88,31 @@ def _fault(
 def _opened(
     report: VerifyReport,
     runtime: InstalledRuntime,
-    a: WrittenModel,
-    b: WrittenModel,
+    models: tuple[WrittenModel, WrittenModel],
     sample: Feeds | None,
+    strict: bool,
 ) -> VerifyReport:
+    a, b = models
     fault = _fault(runtime, b, sample)
     if fault is None:
-        return _passed(report, runtime) if report.verdict == "pass" else report
+        return _passed(report, runtime)
     reason = fault.describe(b.label, runtime.label)
+    original_fails = _fault(runtime, a, sample) is not None
     if _fault(runtime, b, sample, optimise=False) is None:
-        reason += "; with graph optimisations off it works"
+        # The model is right and the optimiser is not, which is a caveat like a faulty kernel.
+        reason = f"unless graph optimisations are off, {reason}"
+        if original_fails or not strict:
+            return _passed(replace(report, warnings=(*report.warnings, reason)), runtime)
     elif fault.kind == "load":
         reason += _node_at_fault(runtime, b.file, fault)
-    if _fault(runtime, a, sample):
+    if original_fails:
         return _inconclusive(report, f"{reason}; {a.label} fails there too")
     return replace(report, verdict="differ", reason=reason, outputs=())
 
 
 def _passed(report: VerifyReport, runtime: InstalledRuntime) -> VerifyReport:
+    if report.verdict != "pass":
+        return report
     report = replace(report, reason=f"{report.reason} ({runtime.label})")
     if not runtime.may_fall_back:
         return report
