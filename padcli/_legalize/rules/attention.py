@@ -136,10 +136,14 @@ def attention(b: Rewriter, node: Node) -> Outputs:
     bias = _bias(b, node, q, k)
     stages += [scores, b.add("Add", scores, bias) if bias else scores]
     precision = node.get("softmax_precision") or dtype
-    weights = b.cast(b.add("Softmax", b.cast(stages[2], precision), axis=3), dtype)
+    logits, is_masked = stages[2], None
     if bias is not None and _may_mask_whole_row(node, bias):
         best = b.add("ReduceMax", bias, b.ints([-1]))
         is_masked = b.add("Equal", best, b.scalar(-math.inf, dtype))
+        # Softmax would give NaN for such a row, which the expansions of Where do not hide.
+        logits = b.add("Add", scores, b.add("Where", is_masked, b.scalar(0, dtype), bias))
+    weights = b.cast(b.add("Softmax", b.cast(logits, precision), axis=3), dtype)
+    if is_masked is not None:
         weights = b.add("Where", is_masked, b.scalar(0, dtype), weights)
     stages.append(weights)
 
