@@ -21,7 +21,7 @@ from padcli._rewrite.rewriter import Rewriter
 from padcli._rewrite.rule import CannotConvertError, Outputs, downgrade, upgrade
 from padcli._spec.caveats import Caveat
 
-_CAVEATS = (Caveat.SHORT_AXIS, Caveat.NAN, Caveat.INFINITY)
+CAVEATS = (Caveat.SHORT_AXIS, Caveat.NAN, Caveat.INFINITY)
 
 
 @upgrade("LpPool GlobalLpPool", to=2, needs_facts=True)
@@ -111,7 +111,7 @@ def _is_same(node: Node) -> bool:
     return bool(node.get("auto_pad", "").startswith("SAME"))
 
 
-@downgrade("AveragePool LpPool MaxPool", below=22, caveats=_CAVEATS)
+@downgrade("AveragePool LpPool MaxPool", below=22, caveats=CAVEATS)
 def pool_22(b: Rewriter, node: Node) -> Outputs:
     """Where ceil_mode would keep a window that starts in the padding, it becomes pads."""
     if not node.get("ceil_mode", 0) or _is_same(node):
@@ -195,7 +195,7 @@ def _crop_negative_padding(b: Rewriter, node: Node) -> None:
     b.set_inputs(x)
 
 
-@downgrade("AveragePool MaxPool", below=10, caveats=_CAVEATS)
+@downgrade("AveragePool MaxPool", below=10, caveats=CAVEATS)
 @downgrade("LpPool", below=18, caveats=[Caveat.SHORT_AXIS])
 def pool_without_ceil_mode(b: Rewriter, node: Node) -> Outputs:
     """ceil_mode becomes pads, and dilations become strided slices."""

@@ -13,6 +13,7 @@ from padcli._legalize.require import (
     counted_from_front,
     is_empty,
     is_size_of,
+    kind_of,
     known_elements,
     require_constant,
     require_ints,
@@ -149,6 +150,8 @@ def resize_19_18(b: Rewriter, node: Node) -> None:
     why = "half_pixel_symmetric arrives at opset 19"
     if node.get("mode", "nearest") == "nearest" and not _is_free_of_ties(node):
         raise CannotConvertError(f"{why}, and half_pixel may pick other pixels at ties")
+    if node.get("mode", "nearest") != "nearest" and _may_tip_integers(node):
+        raise CannotConvertError(f"{why}, and half_pixel may round integers the other way")
     if _given(node, 3) is None or node.get(_POLICY, "stretch") != "stretch":
         scales = None if _given(node, 3) else _known_scales(node)
         if scales is None:
@@ -157,6 +160,14 @@ def resize_19_18(b: Rewriter, node: Node) -> None:
             if scale % 1 and scale * np.float32(require_size(node.operand(0), axis, why)) % 1:
                 raise CannotConvertError(f"{why}, and a scaled size is not a whole number")
     b.set(**{_TRANSFORM: "half_pixel"})
+
+
+def _may_tip_integers(node: Node) -> bool:
+    """Positions are free of rounding errors only if each scale is a power of two."""
+    x, scales = node.operand(0), _known_scales(node)
+    if not x.dtype or kind_of(x) == "float":
+        return False
+    return scales is None or any(np.frexp(scale)[0] != 0.5 for scale in scales)
 
 
 def _is_free_of_ties(node: Node) -> bool:

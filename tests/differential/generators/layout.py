@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from tests.differential.draw import generator
+from tests.differential.generators.restricted_targets import lacking
 
 _END = 2**63 - 1
 
@@ -114,6 +115,14 @@ def gather(g):
     shape = g.shape()
     x, axis = g.input(g.dtype(), shape), g.axis(len(shape))
     g.node(x, _indices(g, g.shape(0, 2), shape[axis], g.choice(["int64", "int32"])), axis=axis)
+
+
+@generator("Gather", first=13, last=27)
+def gather_from_quantized_table(g):
+    table = g.constant(g.numpy.integers(0, 100, [5, 3]), "uint8")
+    rows = g.add("Gather", table, g.input("int64", g.shape(1, 2), (-5, 4)))
+    lacking(g, 'dtypes = ["uint8"]')
+    g.node(rows, g.constant(0.25, "float32"), g.constant(7, "uint8"), op="DequantizeLinear")
 
 
 @generator("GatherND", weight=3)
