@@ -43,8 +43,10 @@ from padcli._rewrite.rule import (
     downgrade,
     dtype_fallback,
     expansion,
+    rule,
     upgrade,
 )
+from padcli._spec.causes import KERNEL
 from padcli._spec.dtypes import DATA_TYPES, Array, numpy_dtype
 from padcli._spec.schemas import signature_at
 
@@ -198,7 +200,7 @@ def _dequantized_weights(b: Rewriter, node: Node, x: Value) -> Value | None:
     return stored and b.cast(stored, dtype)
 
 
-@dtype_fallback("Gather", caveats=CAVEATS)
+@rule("Gather", KERNEL, caveats=CAVEATS)
 def gather_from_float_table(b: Rewriter, node: Node) -> Outputs:
     """A quantised table whose rows are only dequantised is stored as floats."""
     table, readers = node.operand(0), list(node.output.consumers)

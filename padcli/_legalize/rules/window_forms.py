@@ -84,7 +84,7 @@ def signal_as_image(b: Rewriter, node: Node) -> Outputs:
     return b.add("Squeeze", b.clone(b.unsqueeze(x, 2), *others, **changes), b.ints([2]))
 
 
-@rule("AveragePool LpPool MaxPool", FORM)
+@rule("AveragePool LpPool MaxPool", FORM, caveats=pooling.CAVEATS)
 def pool_without_later_attributes(b: Rewriter, node: Node) -> Outputs:
     """ceil_mode becomes pads, and dilations become strided slices."""
     return pooling.pool_without_ceil_mode(b, node)
