@@ -101,7 +101,7 @@ def test_defaults_are_frozen_and_a_value_replaces_one():
 
 
 NAMED = """g (float[batch,time] x) => (float[batch,time] y, int64[2,found] z)
-    <float[batch,time] a, float["2*batch",time] b, float["batch+1",batches] c> {
+    <float[batch,time] a, float[twice,time] b, float[more,batches] c> {
     a = Relu(x)  b = Concat<axis=0>(a, a)  c = my.Op(b)  y = Neg(a)  z = NonZero(c) }"""
 
 
@@ -112,7 +112,10 @@ def declared(model):
 
 
 def test_no_declaration_names_a_pinned_size():
-    model = padcli.fold(parse(NAMED, my=1), dims={"batch": 3}, verify=False).model
+    model = parse(NAMED, my=1)
+    for info, formula in zip(model.graph.value_info[1:], ("2*batch", "batch+1"), strict=True):
+        info.type.tensor_type.shape.dim[0].dim_param = formula
+    model = padcli.fold(model, dims={"batch": 3}, verify=False).model
     assert declared(model) == {
         "a": [3, "time"],
         "b": [6, "time"],

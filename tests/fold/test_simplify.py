@@ -265,7 +265,7 @@ def pad_in_four_axes(pads, squeezed=3):
 
 def test_a_pad_between_unsqueeze_and_squeeze_reaches_the_conv():
     assert simplify(pad_in_four_axes("0,0,2,0, 0,0,1,0")).ops == ["Conv"]
-    assert "Unsqueeze" in simplify(pad_in_four_axes("0,0,2,1, 0,0,1,-1")).ops
+    assert "Unsqueeze" in simplify(pad_in_four_axes("0,0,2,1, 0,0,1,-1"), feeds=()).ops
     one = {"x": np.ones((1, 1, 1), np.float32)}
     assert "Pad" in simplify(pad_in_four_axes("0,0,0,1, 0,0,0,0", 2), feeds=[one]).ops
 

@@ -69,11 +69,16 @@ def _sum(call: Call, is_mean: bool = False) -> Array:
 
 def _reduce(function: Function, op: str, call: Call) -> Array:
     data = call.operand(0)
-    if data.dtype.kind != "f" and op in arithmetic.REDUCTIONS:
+    # The product of no sizes, as in `prod(shape[:0])`. With more axes, runtimes disagree.
+    is_empty_list = data.shape == (0,) and op in ("ReduceProd", "ReduceSum")
+    if data.dtype.kind != "f" and op in arithmetic.REDUCTIONS and not is_empty_list:
         return arithmetic.REDUCTIONS[op](call)
-    arithmetic.check_kind(data, "f")
+    arithmetic.check_kind(data, "if" if is_empty_list else "f")
     axes = call.integers("axes", 1, since=13 if op == "ReduceSum" else 18)
-    if not data.size or (not axes and call.attributes.get("noop_with_empty_axes")):
+    is_no_op = not axes and call.attributes.get("noop_with_empty_axes")
+    if is_no_op and op == "ReduceSum":
+        return data
+    if is_no_op or not (data.size or is_empty_list):
         raise UndefinedResultError("runtimes disagree on reducing nothing")
     if op in ("ReduceMax", "ReduceMin"):
         arithmetic.check_ordered([data])
@@ -117,7 +122,7 @@ def _gemm(call: Call) -> Array:
     a, b, bias = call.operand(0), call.operand(1), call.input(2)
     arithmetic.check_kind(a, "f")
     if a.ndim != 2 or b.ndim != 2:
-        raise InvalidOperationError("A and B must be matrices")
+        raise UndefinedResultError("padcli evaluates it only on matrices")
     a, b = a.T if call.attributes.get("transA") else a, b.T if call.attributes.get("transB") else b
     _reserve_product(call, a, b)
     alpha, beta = call.attributes.get("alpha", 1.0), call.attributes.get("beta", 1.0)
