@@ -19,12 +19,10 @@ def count_removable(graph: Graph, repeats: Collection[Node]) -> int:
         if node.subgraphs:
             live = live_branch(node) if node.standard_op == "If" else None
             for subgraph in node.subgraphs:
-                is_dead = live is not None and subgraph is not live
-                count += (
-                    len(list(subgraph.all_nodes()))
-                    if is_dead
-                    else count_removable(subgraph, repeats)
-                )
+                if live is None or subgraph is live:
+                    count += count_removable(subgraph, repeats)
+                else:
+                    count += sum(1 for _ in subgraph.all_nodes())
         elif len(node.outputs) != 1 or node.outputs[0] is None or node.outputs[0].keeps_name:
             continue
         elif node.op == "Constant" or node.outputs[0].fact.const_value is not None:

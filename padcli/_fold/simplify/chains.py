@@ -136,9 +136,8 @@ class ChainFolder(ConstantFolder):
             if step in self._failed and (node := step.producer):
                 if node.op in ROUNDED or node.op in self.fold.rewriter.analysis.unevaluated_ops:
                     raise UndefinedResultError("it was left for another reason")
-                found[step] = evaluate(node, [found[v] for v in node.inputs], room, ALL_EVALUATORS)[
-                    0
-                ]
+                arrays = [found[operand] for operand in node.inputs]
+                (found[step],) = evaluate(node, arrays, room, ALL_EVALUATORS)
             elif (whole := self._read(step, room)).size == 1:
                 found[step] = whole.reshape(())
             else:

@@ -28,7 +28,7 @@ class SimplifyingRound(Round):
 
     def visit_other(self, node: Node) -> None:
         op = node.standard_op
-        if op == "Constant" or not node.outputs:
+        if op == "Constant" or not any(node.outputs):
             return
         if not op:
             if not self.fold.is_dry_run:  # a copy of a function cannot be undone
