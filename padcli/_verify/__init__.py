@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import functools
 from dataclasses import replace
 
-from onnx import ModelProto
-
 from padcli._io.model_file import ModelFile
-from padcli._progress import Progress, no_progress
+from padcli._progress import Progress
 from padcli._runtimes.runtime import InstalledRuntime, installed_runtime
 from padcli._spec.caveats import CaveatLog
 from padcli._verify.deployed import check_deployed
@@ -75,36 +72,12 @@ def verify_in(
     if not a.proto.graph.output:
         return VerifyReport("inconclusive", "the models have no outputs to compare")
     sessions = SessionCache(process)
-
-    @functools.cache
-    def regions_agree(ours: bytes, theirs: bytes) -> bool:
-        infos = []
-        for whole, region, label in zip((a, b), (ours, theirs), labels, strict=True):
-            file = replace(whole, proto=ModelProto.FromString(region))
-            infos.append(ModelInfo(file, indexed_copy(file), label))
-        runs = _make_runs(infos, {}, region_options, sessions, no_progress)
-        verdict = Verifier(runs, [], seeds_match=True).verdict().verdict
-        sessions.on_reference.difference_update(infos)
-        return verdict == "pass"
-
-    region_options = replace(options, inputs=(), input_ranges={}, runs=None, save_inputs=None)
     seeds_match = assign_seeds(*models)
     infos = [ModelInfo(*each) for each in zip((a, b), models, labels, strict=True)]
     samples = read_samples(infos[0], options)
-    runs = _make_runs(infos, pinned, options, sessions, progress)
-    report = Verifier(runs, [*samples.feeds], seeds_match, regions_agree).verdict()
+    search = InputSearch(infos[0], gather_constraints(*infos), pinned, options)
+    runs = Runs(ProbePlan(*infos), sessions, search, progress)
+    report = Verifier(runs, [*samples.feeds], seeds_match, caveats).verdict()
     report = check_freed_sizes(report, sessions, infos, runs.ordinary_feeds)
     report = check_deployed(report, sessions, infos, runs.ordinary_feeds, options, progress)
     return samples.added_to(replace(report, notes=(*report.notes, *notes)))
-
-
-def _make_runs(
-    infos: list[ModelInfo],
-    pinned: Sizes,
-    options: VerifyOptions,
-    sessions: SessionCache,
-    progress: Progress,
-) -> Runs:
-    first, second = infos
-    search = InputSearch(first, gather_constraints(first, second), pinned, options)
-    return Runs(ProbePlan(first, second), sessions, search, progress)

@@ -1,11 +1,16 @@
-"""Many small pairs as one, since each verification starts a process."""
+"""Cheap verifications: in one worker process for all tests, and many small pairs as one."""
 
+import atexit
+import contextlib
+import functools
 from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
 from onnx import ModelProto, compose
 
 import padcli
+from padcli._runtimes.runtime import installed_runtime
 from tests.verify.pairs import pair
 
 
@@ -23,10 +28,29 @@ def case(text, opset=18, **feeds):
     return Case(*pair(text, opset, ir_version=10), arrays)
 
 
+@functools.cache
+def _worker():
+    stack = contextlib.ExitStack()
+    atexit.register(stack.close)
+    return stack.enter_context(installed_runtime(padcli.VerifyOptions(), 0))
+
+
+def shared_worker():
+    """In this context, verification starts no process. The worker has the default options."""
+    return mock.patch(
+        "padcli._verify.installed_runtime", return_value=contextlib.nullcontext(_worker())
+    )
+
+
+def verify_pair(models, strict=False, **options):
+    with shared_worker():
+        return padcli.verify(*models, padcli.VerifyOptions(**options), strict=strict)
+
+
 def verify(one, **options):
     """Without feeds, the inputs are generated."""
     inputs = [one.feeds] if one.feeds else []
-    return padcli.verify(one.a, one.b, padcli.VerifyOptions(inputs=inputs, **options))
+    return verify_pair((one.a, one.b), inputs=inputs, **options)
 
 
 def packed(cases):

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from onnx import TensorProto
 
-import padcli
 from padcli._analysis import analysis
 from padcli._ir.core import Model
 from padcli._ir.fact import constant_fact, tensor_type
+from tests.verify.packing import verify_pair
 from tests.verify.pairs import pair
 
 
@@ -33,7 +33,7 @@ def constant(value, dtype=None):
 
 
 def verdict(text, **given):
-    return padcli.verify(*pair(text, **given)).verdict
+    return verify_pair(pair(text, **given)).verdict
 
 
 CONSTANTS = """<int64 zero={0}, int64 one={1}, int64 hundred={100},

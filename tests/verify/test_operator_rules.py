@@ -62,21 +62,12 @@ def test_a_size_or_axis_that_is_written_another_way_passes():
     assert report.verdict == "pass", report.unchecked
 
 
-BODY = "(float[2] r) { r = Abs(%s) }"
 # Each computes e from u = [0, 1], with e[1] = 1.
 JUMPS = {
-    **{op: f"e = {op}(u)" for op in ("Ceil", "Floor", "Hardmax", "Round", "Sign")},
-    **{
-        op: f"t = {op}(u, two)  e = Where(t, u, u)"
-        for op in ("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual")
-    },
+    "Abs": "e = Abs(u)",
+    "Floor": "e = Floor(u)",
     "ArgMax": "i = ArgMax(u)  e = Gather(u, i)",
-    "ArgMin": "n = Neg(u)  i = ArgMin(n)  e = Gather(u, i)",
-    "Cast": "i = Cast <to = 6> (u)  e = Cast <to = 1> (i)",
-    "DynamicQuantizeLinear": "q, k, z = DynamicQuantizeLinear(u)  e = DequantizeLinear(q, k, z)",
     "QuantizeLinear": "q = QuantizeLinear(u, half)  e = DequantizeLinear(q, half)",
-    "Mod": "e = Mod <fmod = 1> (u, two)",
-    "TopK": "e, i = TopK(u, one)",
     "If": """e = If(go) <then_branch = t () => (float[2] r) { r = Abs(u) },
         else_branch = f () => (float[2] w) { w = Neg(u) }>""",
     "Loop": """e = Loop(once, go, u) <body = b (int64 i, bool on, float[2] v)
@@ -95,22 +86,19 @@ def in_a_noisy_model(nodes, gap=0.039):
     return case(text, x=[1, 1.1], u=[0, 1])
 
 
-@pytest.mark.parametrize("op", JUMPS)
-def test_a_gap_within_the_noise_is_no_proof_after_a_discontinuous_operator(op):
-    report = verify(in_a_noisy_model(JUMPS[op]))
+@pytest.mark.parametrize("op", [op for op in JUMPS if op != "Loop"])
+def test_a_gap_within_the_models_noise_differs_if_the_region_itself_has_no_such_noise(op):
+    assert verify(in_a_noisy_model(JUMPS[op])).verdict == "differ"
+
+
+def test_a_gap_within_the_noise_is_no_proof_in_a_region_that_cannot_run_alone():
+    report = verify(in_a_noisy_model(JUMPS["Loop"]))
     assert report.verdict == "inconclusive"
     assert "rounding alone can do that" in report.unchecked[0].reason
 
 
 def test_a_gap_beyond_four_times_the_noise_is_proof_even_there():
-    assert verify(in_a_noisy_model(JUMPS["Floor"], gap=0.041)).verdict == "differ"
-
-
-@pytest.mark.parametrize(("count", "verdict"), [(40, "differ"), (41, "inconclusive")])
-def test_a_gap_within_the_noise_is_proof_after_few_continuous_nodes(count, verdict):
-    names = ["u", *(f"v{i}" for i in range(count - 3)), "e"]  # a Mul and an Add follow
-    chain = "  ".join(f"{names[i + 1]} = Abs({names[i]})" for i in range(count - 2))
-    assert verify(in_a_noisy_model(chain)).verdict == verdict
+    assert verify(in_a_noisy_model(JUMPS["Loop"], gap=0.041)).verdict == "differ"
 
 
 RANDOM = {

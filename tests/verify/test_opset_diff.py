@@ -1,7 +1,10 @@
-"""Which nodes count as changed across opsets. A node that does not is never made to run."""
+"""Which nodes count as changed across opsets. Those that read the same are only run alone."""
 
 import pytest
 
+from padcli._io.load import open_model
+from padcli._verify.diff.graph_diff import GraphDiff
+from padcli._verify.diff.model_info import ModelInfo, indexed_copy
 from tests.verify.packing import case, packed, verify
 
 X = "g (float[2, 2, 2, 2] x) => (float[a, b, c, d] y)"
@@ -43,9 +46,10 @@ UNCHANGED = X + "{ r = Relu(x)  h = Cast <to = 10> (r)  y = Cast <to = 1> (h) }"
 
 
 def changed_nodes(texts, opsets):
-    """In both models together."""
-    cases = {name: case(text, opsets) for name, text in texts.items()}
-    return verify(packed(cases), runs=1).changed_nodes
+    """Of both models together, those whose results whole runs compare."""
+    one = packed({name: case(text, opsets) for name, text in texts.items()})
+    with open_model(one.a) as a, open_model(one.b) as b:
+        return len(GraphDiff(*(ModelInfo(f, indexed_copy(f), "") for f in (a, b))).changed)
 
 
 @pytest.mark.parametrize("opset", MEANING_CHANGES)
@@ -133,8 +137,14 @@ FORMER_ATTRIBUTES = {
 
 
 def test_an_attribute_that_became_an_input_is_no_change():
+    assert changed_nodes(FORMER_ATTRIBUTES, (9, 18)) == 0
     report = verify(packed({op: case(text, (9, 18)) for op, text in FORMER_ATTRIBUTES.items()}))
-    assert (report.verdict, report.changed_nodes) == ("pass", 0)
+    assert report.verdict == "pass"
+
+
+@pytest.mark.parametrize(("opsets", "count"), [((13, 14), 2), ((14, 18), 0)])
+def test_a_node_in_another_version_of_its_operator_counts_as_changed(opsets, count):
+    assert verify(case(X + "{ y = Relu(x) }", opsets)).changed_nodes == count
 
 
 def test_another_value_in_such_an_input_is_a_change():

@@ -54,7 +54,7 @@ def beside(large, gap, small=1):
 
 IN_FLOAT16 = "n = Cast <to = 10> (x)  m = Neg(n)  h = Cast <to = 1> (m)"
 IN_FLOAT = "n = Cast <to = 1> (x)  m = Neg(n)  h = Cast <to = 11> (m)"
-ONLY_CAST = "m = Neg(x)  n = Cast <to = 10> (m)  i = Identity(n)  h = Cast <to = 1> (i)"
+ONLY_CAST = "m = Neg(x)  n = Cast <to = 10> (m)  i = Transpose(n)  h = Cast <to = 1> (i)"
 REARRANGED = """u = Unsqueeze(c, zero)  t = Transpose(u)  f = Flatten <axis = 0> (t)
     r = Squeeze(f, zero)  v = Reshape(r, square)  y = Reshape(v, flat)"""
 TINY, TAIL = [2**-13, 2**-14], [-9, -10]
@@ -89,7 +89,7 @@ BOUNDARIES = {
         2e-5,
         *(after(f"«h = Neg(x)|{IN_FLOAT16}»", d) for d in (1.98e-5, 2.02e-5)),
     ),
-    "a Cast is no arithmetic": (2e-5, after(ONLY_CAST, 1.98e-5), after(ONLY_CAST, 2.02e-5)),
+    "a Cast or a move is no sum": (2e-5, after(ONLY_CAST, 1.98e-5), after(ONLY_CAST, 2.02e-5)),
     "the parts of a Concat": (2e-5, joined(1.98e-5), joined(2.02e-5)),
     "a rearranged Concat": (2e-5, joined(1.98e-5, REARRANGED), joined(2.02e-5, REARRANGED)),
     # Where the large values count as a mask's fill, the gap is measured against the small ones.

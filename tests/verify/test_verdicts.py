@@ -6,6 +6,7 @@ import pytest
 
 import padcli
 from tests.support import parse
+from tests.verify.packing import verify_pair
 from tests.verify.pairs import altered, pair, random
 
 XY = "g (float[n, 8] x) => (float[n, 8] y)"
@@ -212,6 +213,10 @@ DIFFERENT = {
         "<float big = {1000}, float small = {«0.001|0.002»}> "
         "{ b = Mul(x, big)  s = Mul(x, small)  y = Concat <axis = 1> (b, s) }"
     ),
+    "a small column doubled": pair(
+        "g (float[n, 2] x) => (float[n, 2] y) <float[2] c = {1000, «0.001|0.002»}> "
+        "{ y = Mul(x, c) }"
+    ),
     "scores beside a mask's fill": pair(
         XY + "<bool[8] m = {1, 0, 1, 0, 1, 0, 1, 1}, float fill = {-1e9}> "
         "{ s = «Relu|Abs»(x)  y = Where(m, s, fill) }"
@@ -237,10 +242,6 @@ DIFFERENT = {
 NO_PASS = {
     "a term behind a gate that never opens": pair(
         BEHIND_A_KEY % "gate = Cast <to = 1> (hit)  h = Mul(gate, x)  y = «Add(x, h)|Identity(x)»"
-    ),
-    "a small column doubled": pair(
-        "g (float[n, 2] x) => (float[n, 2] y) <float[2] c = {1000, «0.001|0.002»}> "
-        "{ y = Mul(x, c) }"
     ),
     "a bias before an argmax in a loop": pair(
         "g (float[4] x) => (int64[3, 1] y) <int64 n = {3}, bool go = {1}> { y = Loop(n, go) "
@@ -281,19 +282,19 @@ NO_PASS = {
 
 @pytest.mark.parametrize("name", SAME)
 def test_equal_models_pass(name):
-    report = padcli.verify(*SAME[name])
+    report = verify_pair(SAME[name])
     assert report.verdict == "pass", report
 
 
 @pytest.mark.parametrize("name", DIFFERENT)
 def test_different_models_are_told_apart(name):
-    report = padcli.verify(*DIFFERENT[name])
+    report = verify_pair(DIFFERENT[name])
     assert report.verdict == "differ", report
 
 
 @pytest.mark.parametrize("name", NO_PASS)
 def test_an_unexercised_change_earns_no_pass(name):
-    report = padcli.verify(*NO_PASS[name])
+    report = verify_pair(NO_PASS[name])
     assert report.verdict != "pass"
     assert report.divergence or report.unchecked[0].hint
 

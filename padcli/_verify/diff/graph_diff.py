@@ -8,6 +8,7 @@ whose nodes lie between it and the next pairs.
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from padcli._ir.core import Graph, Node, Value
@@ -60,6 +61,8 @@ class GraphDiff:
                 self._explain(item)
             else:
                 self._trace(item)
+        self.order = self._in_order()
+        self.other_versions = list(self._other_versions())
 
     def sources_of(self, item: Pair | Node) -> list[Pair | Node]:
         return item.sources if isinstance(item, Pair) else self.changed[item]
@@ -192,7 +195,23 @@ class GraphDiff:
             elif value.producer:
                 self.changed[node].append(self._changed(value.producer))
 
-    def in_order(self) -> list[Pair | Node]:
+    def _other_versions(self) -> Iterator[Pair]:
+        """The results of nodes that read the same, but in another version of their operator."""
+        ours, theirs = self.numbering
+        if ours.info.main.opsets == theirs.info.main.opsets:
+            return
+        by_number = {theirs.of[value]: value for value in reversed(theirs.live)}
+        by_number = {number: theirs.resolved(value) for number, value in by_number.items()}
+        paired = {p.a: p.b for p in self.pairs.values() if not p.is_region_output}
+        for value in ours.live:
+            other = paired.get(value) or by_number.get(ours.of[value])
+            first, second = value.producer, other and other.producer
+            if other and first in ours.canonical and second in theirs.canonical:
+                versions = {n.schema and n.schema.since_version for n in (first, second) if n}
+                if len(versions) > 1:
+                    yield self.pairs.get((value, other)) or Pair(value, other)
+
+    def _in_order(self) -> list[Pair | Node]:
         """Everything that the outputs rest on, sources first."""
         done: dict[Pair | Node, None] = {}
         stack: list[tuple[Pair | Node | None, list[Pair | Node]]] = [

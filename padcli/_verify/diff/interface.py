@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from onnx import ModelProto, TypeProto
 
@@ -64,17 +64,29 @@ def _outputs(a: ModelProto, b: ModelProto, labels: Labels) -> Iterator[tuple[boo
         is_declared = ours.type.WhichOneof("value") and theirs.type.WhichOneof("value")
         if is_declared and describe_type(ours.type) != describe_type(theirs.type):
             yield (
-                not _same_kind(ours.type, theirs.type),
+                not _same_type(ours.type, theirs.type),
                 _both("output", name, ours.type, theirs.type, labels),
             )
 
 
+def _same_type(a: TypeProto, b: TypeProto) -> bool:
+    return len({describe_type(without_shapes(type_from_proto(each)).proto) for each in (a, b)}) == 1
+
+
 def _same_kind(a: TypeProto, b: TypeProto) -> bool:
-    known = type_from_proto(a), type_from_proto(b)
-    ranks = {len(each.shape) for each in known if each.shape is not None}
-    return (
-        len({describe_type(without_shapes(each).proto) for each in known}) == 1 and len(ranks) < 2
-    )
+    shapes = (type_from_proto(each).shape for each in (a, b))
+    return _same_type(a, b) and len({len(shape) for shape in shapes if shape is not None}) < 2
+
+
+def wrong_output_rank(
+    a: ModelProto, b: ModelProto, ranks: Sequence[int | None], labels: Labels
+) -> str | None:
+    """`b` may mend a wrong declaration, but not spoil a right one. `ranks` are from a run."""
+    for ours, theirs, rank in zip(a.graph.output, b.graph.output, ranks, strict=True):
+        declared = type_from_proto(ours.type).shape
+        if not _same_kind(ours.type, theirs.type) and len(declared or ()) == rank:
+            return _both("output", text(ours.name), ours.type, theirs.type, labels)
+    return None
 
 
 def _accepts_all(a: TypeProto, b: TypeProto) -> bool:

@@ -10,13 +10,14 @@ from padcli._io.model_file import ModelFile
 from padcli._io.utf8 import set_text, text
 from padcli._ir.constants import read_constant, stored_tensor, stored_type
 from padcli._ir.core import Graph, Model, Node, Value
+from padcli._ir.dim import Shape
 from padcli._ir.fact import UNKNOWN, tensor_type, type_from_proto
 from padcli._ir.from_proto import index_model
 from padcli._ir.input_shapes import interface_inputs
 from padcli._ir.to_proto import commit
 from padcli._ir.validate import checked_model
 from padcli._spec.dtypes import DATA_TYPES
-from padcli._spec.traits import MOVES_ELEMENTS, READS_ONLY_SHAPE
+from padcli._spec.traits import EXACT_IN_WIDER_DTYPE, MOVES_ELEMENTS, READS_ONLY_SHAPE
 from padcli._verify.diff.inline import inlined
 from padcli._verify.execute.seeds import RANDOM_OPS, random_nodes
 
@@ -27,6 +28,8 @@ _COARSEST_LAST = (
     TensorProto.FLOAT16,
     TensorProto.BFLOAT16,
 )
+# These move or select numbers, or round the same way everywhere, so they widen no tolerance.
+_DOES_NO_ARITHMETIC = EXACT_IN_WIDER_DTYPE | {"Cast", "CastLike", "Constant", "ConstantOfShape"}
 _NOT_NAMES = ("", "?", "None", "unk", "-1")  # what exporters write for a size with no name
 
 
@@ -54,6 +57,7 @@ class ModelInfo:
         self.sizes: set[Value] = set()  # the results of Shape and Size, and selections from them
         # Branches that no input can reach, each with the computed values that this rests on.
         self.dead: dict[Graph, list[Value]] = {}
+        self.declared_shapes: dict[Value, Shape | None] = {}  # in subgraphs; they prove nothing
         self.declared_dtypes: dict[Value, int] = {}
         Analysis().run_on_graph(self.main)
         self._visit(self.main)
@@ -83,8 +87,7 @@ class ModelInfo:
                 self.data_dependent.update(outputs)
             inherited = [self.precision[value] for value in read if value in self.precision]
             for value in outputs:
-                # A Cast alone rounds the same way everywhere, so it earns no wider tolerance.
-                own = 0 if node.op in ("Cast", "Constant", "Identity") else value.dtype
+                own = 0 if node.standard_op in _DOES_NO_ARITHMETIC else value.dtype
                 rank = max([*inherited, _COARSEST_LAST.index(own) if own in _COARSEST_LAST else 0])
                 if rank:
                     self.precision[value] = rank
@@ -102,6 +105,8 @@ class ModelInfo:
                 value.fact = stated if graph.is_main else tensor_type(stated.dtype)
             elif stated.dtype and value.dtype not in (0, stated.dtype):
                 value.fact = tensor_type(stated.dtype)
+            if graph.owner:
+                self.declared_shapes[value] = stated.shape
             if stated.dtype:
                 self.declared_dtypes[value] = stated.dtype
 
@@ -123,6 +128,14 @@ class ModelInfo:
         if (assumed := self.assumptions_behind(node.operand(0))) is not None:
             taken = "then_branch" if condition.item() else "else_branch"
             self.dead |= {branch: assumed for branch in node.subgraphs if branch.attribute != taken}
+
+    def live_result(self, value: Value) -> Value | None:
+        """For a result of an If that has a dead branch, what the other branch returns for it."""
+        node = value.producer
+        live = [branch for branch in node.subgraphs if branch not in self.dead] if node else []
+        if node is None or len(live) == len(node.subgraphs):
+            return None
+        return live[0].outputs[node.outputs.index(value)]
 
     def assumptions_behind(self, constant: Value) -> list[Value] | None:
         """The values to confirm before a constant is trusted, or None if no run could do that.

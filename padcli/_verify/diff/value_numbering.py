@@ -24,9 +24,10 @@ class ValueNumbering:
         self._graph(info.main, 0)
         # Dead code is no counterpart: it would make what the other model uses look shared.
         live = _live_values(info)
+        self.live = list(filter(live.__contains__, self.of))
         self.all = {self.of[value] for value in live}
         self.by_name: dict[str, list[Value]] = {}
-        for value in filter(live.__contains__, self.of):
+        for value in self.live:
             self.by_name.setdefault(value.name, []).append(value)
 
     def resolved(self, value: Value) -> Value:

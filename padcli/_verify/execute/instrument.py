@@ -16,6 +16,16 @@ from padcli._verify.diff.model_info import ModelInfo
 _END = -0.5  # no size has this value
 
 
+class ShapeOf(Value):
+    """Probe this to get a value's shape without its contents."""
+
+    __slots__ = ("source",)
+
+    def __init__(self, source: Value) -> None:
+        super().__init__(source.name, source.graph)
+        self.source = source
+
+
 @dataclass(frozen=True)
 class Instrumentation:
     """What one session of a model exposes, and how it is altered."""
@@ -142,7 +152,11 @@ class InstrumentedModel:
 
     def _probe(self, value: Value, name: str) -> str:
         dtype = self._info.dtype(value)
-        if self._info.is_narrow(value):
+        if isinstance(value, ShapeOf):
+            if self._info.is_narrow(value.source):  # Shape has no kernel for some of these
+                name = self._add(value.graph, "Cast", name, to=TensorProto.FLOAT)
+            name, dtype = self._add(value.graph, "Shape", name), TensorProto.INT64
+        elif self._info.is_narrow(value):
             dtype = TensorProto.FLOAT
             name = self._add(value.graph, "Cast", name, to=dtype)
         elif not (value.graph.is_main and name.isprintable()):

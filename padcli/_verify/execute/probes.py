@@ -2,39 +2,29 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Collection
 
+import numpy as np
 from onnx import TensorProto
 
 from padcli._ir.constants import read_constant
 from padcli._ir.core import Graph, Node, Value
+from padcli._spec.dtypes import DATA_TYPES
+from padcli._spec.traits import DATA_DEPENDENT_SHAPE
 from padcli._verify.diff.graph_diff import GraphDiff, Pair
 from padcli._verify.diff.model_info import ModelInfo
-from padcli._verify.execute.instrument import Instrumentation, can_count, can_probe, enclosing
-from padcli._verify.inputs.constraints import CLAMPS
-
-_SELECTS = ("Compress", "NonMaxSuppression", "NonZero")
-_NO_BOUND = 2e9  # from here on, exporters mean the limit of a type
-_CLAMPS_INTERNALLY = frozenset(
-    {"Cast", "Celu", "DynamicQuantizeLinear", "HardSigmoid", "HardSwish", "LpNormalization"}
-    | {"Neg", "PRelu", "QuantizeLinear", "QLinearConv", "QLinearMatMul", "Resize", "Where"}
-    | {"GRU", "LSTM", "RNN", "Shrink", "ThresholdedRelu", "Upsample"}
+from padcli._verify.diff.regions import Region, RegionCutter
+from padcli._verify.execute.instrument import (
+    Instrumentation,
+    ShapeOf,
+    can_count,
+    can_probe,
+    enclosing,
 )
+from padcli._verify.execute.region_models import RegionTraits
+
+_MAX_FLOAT16_READ = 1 << 12
 _REARRANGES = ("Flatten", "Reshape", "Squeeze", "Transpose", "Unsqueeze")
-
-
-class Guard(NamedTuple):
-    """A value that decides, like a branch, whether a changed node matters."""
-
-    node: Node
-    required_values: tuple[float, ...]  # some run must give it each, and some run any at all
-    reason: str  # why the node is unchecked otherwise
-
-
-def _is_cast_condition(value: Value) -> bool:
-    """A condition made into a number, to switch a term on and off."""
-    cast = value.producer
-    return cast is not None and cast.op == "Cast" and cast.operand(0).dtype == TensorProto.BOOL
 
 
 class ProbePlan:
@@ -43,7 +33,7 @@ class ProbePlan:
     def __init__(self, a: ModelInfo, b: ModelInfo) -> None:
         self.infos = a, b
         self.diff = GraphDiff(a, b)
-        self.order = self.diff.in_order()
+        self.order = self.diff.order
         self.outputs = self.diff.outputs
         self.compared_pairs = self._compared_pairs()
         # For each output that a Concat assembles: the pair just after the Concat.
@@ -51,9 +41,52 @@ class ProbePlan:
         self.probed = dict.fromkeys([*self.outputs, *self.compared_pairs, *self.joins.values()])
         # Values whose computed contents or shape a pass rests on, each with the node it excuses.
         self.assumed: dict[Value, Node] = {}
-        self.guards = self._guards()
         self.must_run = self._subgraphs_that_must_run()
-        self._assume_shapes()
+        for pair in self.compared_pairs:  # a result that is always empty cannot differ
+            if pair.a.producer and 0 in (pair.a.shape or ()):
+                self.assumed[pair.a] = pair.a.producer
+        # The first model's values that regions start from: their shapes, and some contents.
+        self.shape_probes: dict[Value, ShapeOf] = {}
+        self.sampled: dict[Value, None] = {}
+        self.cut_regions(())
+
+    def cut_regions(self, apart: Collection[Pair | Node]) -> None:
+        """Find the regions to run alone, and probe what it takes to make up their inputs."""
+        self.cutter = RegionCutter(self.diff, apart)
+        a = self.infos[0]
+        has_free_sizes = any(None in (value.shape or (None,)) for value in a.main.inputs)
+        has_free_sizes |= any(node.op in DATA_DEPENDENT_SHAPE for node in a.order)
+        ends = [end for end in self.cutter.ends if self._can_vary(end, has_free_sizes)]
+        self.regions, self.uncut = self.cutter.distinct(ends)
+        self.uncut += filter(_is_lossy_float16_constant, self.cutter.ends)
+        for region in self.regions:
+            self._probe_inputs(region)
+
+    def _can_vary(self, end: Pair, has_free_sizes: bool) -> bool:
+        """If not, one whole run has shown all that it can be."""
+        a, b = self.infos
+        if end.a in self.assumed and 0 in (end.a.shape or ()):
+            return False
+        if end.a in a.data_dependent or end.b in b.data_dependent or not self.can_compare(end):
+            return True
+        return has_free_sizes and (end.a in a.input_dependent or end.b in b.input_dependent)
+
+    def _probe_inputs(self, region: Region) -> None:
+        a, held = self.infos[0], RegionTraits(region, self.infos).held
+        for value in region.inputs:
+            if can_probe(a, value) and value not in self.shape_probes:
+                self.shape_probes[value] = ShapeOf(value)
+        for value in region.data_inputs:
+            row = DATA_TYPES[a.dtype(value)]
+            if can_probe(a, value) and (value in held or (row.kind == "int" and row.bits > 8)):
+                self.sampled[value] = None
+
+    def compare_too(self, pairs: Collection[Pair]) -> None:
+        readable = [pair for pair in pairs if self.can_compare(pair)]
+        self.compared_pairs |= {
+            pair: [pair] for pair in readable if pair not in self.compared_pairs
+        }
+        self.probed |= dict.fromkeys(readable)
 
     def info_of(self, graph: Graph) -> ModelInfo:
         return self.infos[self.diff.side_of(graph)]
@@ -100,59 +133,6 @@ class ProbePlan:
             region += fresh[: max(most - len(region), 0)]
         return region
 
-    def _bounds(self, node: Node) -> list[float]:
-        if node.standard_op not in CLAMPS:
-            return []
-        given = [node.get("min"), node.get("max")]
-        for value in filter(None, node.inputs):
-            array = read_constant(value, 1)
-            if array is None or not array.size:
-                continue
-            if (assumed := self.info_of(node.graph).assumptions_behind(value)) is not None:
-                given.append(array.item())
-                self.assumed |= dict.fromkeys(assumed, node)
-        return [float(bound) for bound in given if bound is not None and abs(bound) < _NO_BOUND]
-
-    def _assume_shapes(self) -> None:
-        """The shapes that excuse a result that is always empty, or a Slice with another end."""
-        for pair, ends in self.compared_pairs.items():
-            if pair.a.producer and 0 in (pair.a.shape or ()):
-                self.assumed[pair.a] = pair.a.producer
-            for end in ends:
-                node, is_fixed = end.a.producer, None not in (end.a.shape or (None,))
-                if node and node.op == "Slice" and end.parameters_changed and is_fixed:
-                    self.assumed[end.a] = node
-
-    def _guards(self) -> dict[Value, Guard]:
-        changed, guards = self.diff.changed, {}
-        bounds: tuple[set[float], set[float]] = set(), set()
-        may_hold_a_clamp = [False, False]
-        for node in changed:
-            side = self.diff.side_of(node.graph)
-            bounds[side].update(self._bounds(node) if node.op != "Relu" else [0.0])
-            may_hold_a_clamp[side] |= bool(node.domain) or node.op in _CLAMPS_INTERNALLY
-        for node in changed:
-            side = self.diff.side_of(node.graph)
-            for index, value in enumerate(node.inputs):
-                is_condition = node.standard_op == "Where" and index == 0
-                if value and (is_condition or _is_cast_condition(value)):
-                    reason = "its condition went the same way on every input"
-                    guards[value] = Guard(node, (0, 1), reason)
-                elif value and value.producer and value.producer.standard_op in _SELECTS:
-                    guards[value] = Guard(node, (), "it got an empty selection on every input")
-            # Relu then Clip(-1, 6) is Clip(0, 6): a bound beyond one of the other's has no effect.
-            own = set(self._bounds(node)) - bounds[1 - side]
-            if 0 in bounds[1 - side]:
-                own = {bound for bound in own if bound >= 0}
-            if own and not may_hold_a_clamp[1 - side]:
-                reason = "the other model lacks its bound, and no input met it"
-                guards[node.output] = Guard(node, tuple(sorted(own)), reason)
-        return {value: guard for value, guard in guards.items() if self._is_readable_data(value)}
-
-    def _is_readable_data(self, value: Value) -> bool:
-        info = self.info_of(value.graph)
-        return value in info.data_dependent and can_probe(info, value)
-
     def _subgraphs_that_must_run(self) -> dict[Graph, list[Node]]:
         subgraphs: dict[Graph, list[Node]] = {}
         skipped = dict(self.diff.skipped)
@@ -176,8 +156,8 @@ class ProbePlan:
         if side == 0:
             for concat in filter(None, (join.a.producer for join in self.joins.values())):
                 probes += filter(None, concat.inputs)
-        if not outputs_only:
-            probes += [value for value in self.guards if self.diff.side_of(value.graph) == side]
+            if not outputs_only:
+                probes += [*self.shape_probes.values(), *self.sampled]
         graphs = [*(value.graph for value in probes), *self.must_run]
         subgraphs = [
             subgraph for graph in graphs for subgraph in enclosing(graph) if can_count(subgraph)
@@ -193,3 +173,16 @@ class ProbePlan:
         branches = [b for b in enclosing(graph) if b.owner and b.owner.standard_op == "If"]
         matched = self.diff.matched_graphs
         return (*branches, *(matched[branch] for branch in branches if branch in matched))
+
+
+def _is_lossy_float16_constant(end: Pair) -> bool:
+    """Whether one model casts a constant to float16, in which it overflows or vanishes.
+
+    ONNX Runtime rounds such a value only if it is probed, so a probe hides the difference.
+    """
+    casts = [v.producer for v in (end.a, end.b) if v.producer and v.producer.op.startswith("Cast")]
+    source = read_constant(casts[0].input(0), _MAX_FLOAT16_READ) if len(casts) == 1 else None
+    if source is None or source.dtype.kind != "f" or end.a.dtype != TensorProto.FLOAT16:
+        return False
+    sizes = np.abs(source[np.isfinite(source) & (source != 0)])
+    return bool(((sizes > 65504) | (sizes < 1e-7)).any())

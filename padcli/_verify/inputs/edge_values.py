@@ -1,116 +1,179 @@
-"""Runs beyond the usual ones, chosen by what changed: sizes at a boundary, and extreme values."""
+"""Values that ordinary data seldom holds, for a region's inputs or a whole model's."""
 
 from __future__ import annotations
 
-import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
 
-from padcli._ir.constants import read_constant
-from padcli._ir.core import Node
-from padcli._verify.execute.probes import ProbePlan
-from padcli._verify.execute.sessions import Feeds
-from padcli._verify.inputs.constraints import CLAMPS, COMPARES
-from padcli._verify.inputs.search import InputRequest, InputSearch
-from padcli._verify.inputs.sizes import Sizes
-from padcli._verify.verdict.classify import Finding
+import numpy as np
 
-_CASTS = frozenset({"Cast", "CastLike", "QuantizeLinear"})
-# For each kind of extreme values, the operators that do something else there.
-_SENSITIVE = {
-    "huge": CLAMPS | COMPARES | _CASTS | {"Abs", "Relu", "LeakyRelu", "Sigmoid", "Tanh", "Where"},
-    "tiny": CLAMPS | _CASTS,
-    "coarse": COMPARES
-    | {"ArgMax", "ArgMin", "Ceil", "Floor", "Hardmax", "Round", "Sign", "TopK"}
-    | {"ScatterElements", "ScatterND"},
-    "zero": CLAMPS | {"Where"},
+from padcli._spec.dtypes import Array, DataType
+from padcli._verify.diff.value_ranges import Range
+
+Kind = Literal["finite", "large-integer", "size", "nan", "infinity", "empty"]
+Random = np.random.Generator
+_Pattern = Callable[[Random, int], Array]
+_PERIOD = 16_381  # a larger tensor repeats; a prime, so that its rows still differ
+LARGEST_CONSTANT = 1e12  # beyond this, exporters mean infinity
+
+
+def _magnitudes(random: Random, count: int, least: float, most: float) -> Array:
+    return random.choice([-1.0, 1.0], count) * 10 ** random.uniform(least, most, count)
+
+
+def _sprinkled(random: Random, count: int, special: list[float]) -> Array:
+    values = random.standard_normal(count)
+    places = random.permutation(count)[: max(count // 8, len(special))]
+    values[places] = np.resize(random.permutation(special), len(places))
+    return values
+
+
+ORDINARY, ZEROS, CONSTANTS = "ordinary values", "zeros", "the graph's own constants"
+FLOATS: dict[str, _Pattern] = {
+    ORDINARY: lambda r, n: r.standard_normal(n),
+    "values of all magnitudes": lambda r, n: _magnitudes(r, n, -3, 5.5),
+    "ties": lambda r, n: r.integers(-5, 6, n) / 2 * (r.random(n) < 0.8),
+    "NaN": lambda r, n: _sprinkled(r, n, [math.nan]),
+    "infinite values": lambda r, n: _sprinkled(r, n, [math.inf, -math.inf]),
+    "values between 0 and 1": lambda r, n: r.uniform(0.02, 0.98, n),
+    "values of 10": lambda r, n: r.standard_normal(n) * 10,
+    "values of 100": lambda r, n: r.standard_normal(n) * 100,
+    "values under -100": lambda r, n: r.uniform(-200, -100, n),
+    "large positive values": lambda r, n: 10 ** r.uniform(0, 4, n),
+    "values of 1e-3": lambda r, n: r.standard_normal(n) * 1e-3,
+    "values of 1e-6": lambda r, n: r.standard_normal(n) * 1e-6,
+    "tiny positive values": lambda r, n: 10 ** r.uniform(-10, -6, n),
+    ZEROS: lambda r, n: np.zeros(n),
+    CONSTANTS: lambda r, n: r.standard_normal(n),
+    "minus infinity": lambda r, n: np.full(n, -math.inf),
 }
-_BOUNDS_A_SIZE = CLAMPS | COMPARES | {"Slice", "Mod", "Div", "Trilu", "TopK"}
-_SMALLEST_BOUNDARY, _LARGEST_BOUNDARY = 8, 1 << 14  # the usual sizes cover smaller ones
-_MAX_BOUNDARY_RUNS = 12
-_GROSS = 1e-2
+INTEGERS: dict[str, _Pattern] = {
+    ORDINARY: lambda r, n: r.integers(0, 4, n),
+    "integers of all magnitudes": lambda r, n: _magnitudes(r, n, 0, 4.6),
+    "huge integers": lambda r, n: _magnitudes(r, n, 5, 18.6),
+    ZEROS: lambda r, n: np.zeros(n),
+    "ones": lambda r, n: np.ones(n),
+    "negative integers": lambda r, n: r.integers(-3, 0, n),
+    "small integers": lambda r, n: r.integers(-9, 10, n),
+    "integers up to 100": lambda r, n: r.integers(0, 101, n),
+    "large positive integers": lambda r, n: 10 ** r.uniform(2, 4.6, n),
+    CONSTANTS: lambda r, n: r.integers(0, 4, n),
+}
+_FEW_FLOATS, _FEW_INTEGERS = 5, 3  # the first so many patterns make the short list
+_KINDS: dict[str, Kind] = {
+    "NaN": "nan",
+    "infinite values": "infinity",
+    "minus infinity": "infinity",
+    "huge integers": "large-integer",
+}
+_ONE_AT_A_TIME = (ZEROS, "values of 1e-6", "values of 100")
+_MAX_SINGLED_OUT = 4
 
 
-def edge_value_requests(
-    plan: ProbePlan, search: InputSearch, feeds: Feeds, given: Feeds
-) -> Iterator[InputRequest]:
-    """Variations on `feeds`, which the first model ran on. It need not run on these."""
-    if not any(pair.is_region_output for pair in plan.diff.pairs.values()):
-        return
-    sizes = search.sizes_of(feeds)
-    on_data = {node.op for node in plan.diff.changed if _reads_data(plan, node)}
-    for extreme, sensitive in _SENSITIVE.items():
-        if not on_data.isdisjoint(sensitive):
-            yield InputRequest(0, given, sizes, extreme, is_optional=True)
-    for other in _other_sizes(plan, search, sizes, given):
-        if any(sizes[label] != size for label, size in other.items()):
-            yield InputRequest(0, given, sizes | other, is_optional=True)
+@dataclass(frozen=True)
+class Edge:
+    """A pattern for the float inputs, or for all the others. The rest get ordinary values."""
+
+    name: str = ORDINARY
+    of_floats: bool = True
+    only: int | None = None  # the position of the one input that gets it
+    draw: int = 0
+
+    @property
+    def kind(self) -> Kind:
+        return _KINDS.get(self.name, "finite")
+
+    @property
+    def is_exact(self) -> bool:
+        """Its values are meant to meet a threshold, so one step from them is another case."""
+        return self.name in ("ties", ZEROS, CONSTANTS)
 
 
-def _reads_data(plan: ProbePlan, node: Node) -> bool:
-    return not plan.info_of(node.graph).data_dependent.isdisjoint(node.inputs)
+def edges_for(rows: Sequence[DataType], few: bool = False, draw: int = 0) -> Iterator[Edge]:
+    """The patterns for inputs of these types, ordinary values first."""
+    yield Edge(draw=draw)
+    floats = [index for index, row in enumerate(rows) if row.kind == "float"]
+    others = [index for index, row in enumerate(rows) if row.kind != "float"]
+    for name in list(FLOATS)[1 : _FEW_FLOATS if few else None] if floats else ():
+        yield Edge(name, True, draw=draw)
+    names = list(INTEGERS)[1 : _FEW_INTEGERS if few else None] if others else []
+    if all(rows[index].kind == "bool" for index in others):
+        names = [name for name in names if name in (ZEROS, "ones")]
+    yield from (Edge(name, False, draw=draw) for name in names)
+    for index in floats[:_MAX_SINGLED_OUT] if len(floats) > 1 and not few else ():
+        yield from (Edge(name, True, index, draw) for name in _ONE_AT_A_TIME)
+    for index in others[:_MAX_SINGLED_OUT] if len(others) > 1 and not few else ():
+        yield from (Edge(name, False, index, draw) for name in (ZEROS, "ones"))
 
 
-def _other_sizes(
-    plan: ProbePlan, search: InputSearch, sizes: Sizes, given: Feeds
-) -> Iterator[Sizes]:
-    free = search.free_dimensions(given)
-    yield {d.label: 1 for d in free if not d.is_batch}  # as in each step of a decoder
-    yield {d.label: sizes[d.label] + i for i, d in enumerate(d for d in free if d.is_batch)}
-    yield {d.label: 0 for d in free if not d.is_batch and "past" in d.label.lower()}
-    labels = [d.label for d in free if not d.is_batch] or [d.label for d in free]
-    boundaries = (
-        {label: size + step} for size in _boundaries(plan) for step in (2, 0) for label in labels
-    )
-    yield from itertools.islice(boundaries, _MAX_BOUNDARY_RUNS)
+@dataclass(frozen=True)
+class EdgeInput:
+    """Makes the values of one input."""
+
+    position: int
+    row: DataType
+    constants: Sequence[float]  # that the graph may compare it with
+    limits: Range
+    is_divisor: bool = False
+
+    def pattern(self, edge: Edge) -> str:
+        is_meant = edge.of_floats == (self.row.kind == "float")
+        return edge.name if is_meant and edge.only in (None, self.position) else ORDINARY
+
+    def make(self, edge: Edge, shape: Sequence[int], seed: int) -> Array:
+        """Types that NumPy lacks come as float32."""
+        name, count = self.pattern(edge), math.prod(shape)
+        patterns = FLOATS if self.row.kind == "float" else INTEGERS
+        random = np.random.default_rng([seed, edge.draw, self.position, [*patterns].index(name)])
+        drawn = min(count, _PERIOD)
+        values: Array = patterns[name](random, drawn).astype(np.float64)
+        if name == CONSTANTS and (near := self._near_constants()):
+            values = np.where(random.random(drawn) < 0.75, random.choice(near, drawn), values)
+        limits = self.limits
+        if self.row.kind != "float":
+            limits = self._integer_limits()
+            is_narrow = limits.high - limits.low < _PERIOD * 64
+            if name == ORDINARY and is_narrow:  # a byte, or an index: all of them are ordinary
+                low = limits.low if self.row.bits <= 8 else max(limits.low, min(limits.high, 0))
+                values = random.integers(int(low), int(limits.high), drawn, endpoint=True) * 1.0
+        elif self.row.bits <= 16 and edge.kind == "finite":
+            values = np.clip(values, -6e4, 6e4)
+        values = _fitted(values, limits, random)
+        if self.is_divisor and self.row.kind != "float":  # the runtime dies of these
+            values[(values == 0) | (values == -1)] = 1
+        dtype = self.row.numpy_name if self.row.in_numpy else "float32"
+        with np.errstate(all="ignore"):
+            array = values.astype(dtype)
+        if name == "huge integers" and self.row.bits == 64:  # a double has lost the low bits
+            array |= np.abs(values) > 2**53
+        return (array if drawn == count else np.resize(array, count)).reshape(shape)
+
+    def _near_constants(self) -> list[float]:
+        usable = [c for c in self.constants if abs(c) <= LARGEST_CONSTANT]
+        if self.row.kind == "float":
+            return [c * factor for c in usable for factor in (1, 1, -1, 0.999, 1.001, 1.5)]
+        return [c + step for c in usable for step in (0, 0, -1, 1)]
+
+    def _integer_limits(self) -> Range:
+        bits = min(self.row.bits - (self.row.kind == "int"), 62)
+        high = 1 if self.row.kind == "bool" else 2**bits - 1
+        low = max(self.limits.low, -high - 1 if self.row.kind == "int" else 0)
+        high = max(min(self.limits.high, high), low)
+        return Range(math.ceil(low), math.floor(high), is_whole=True, is_finite=True)
 
 
-def _boundaries(plan: ProbePlan) -> list[int]:
-    """Sizes that the changed nodes of only one model single out."""
-    found: tuple[set[int], set[int]] = set(), set()
-    tables = set()
-    for node in plan.diff.changed:
-        if node.op not in _BOUNDS_A_SIZE or plan.info_of(node.graph).input_dependent.isdisjoint(
-            node.outputs
-        ):
-            continue
-        if node.output.const_value is not None:
-            continue
-        side, data = plan.diff.side_of(node.graph), node.operand(0)
-        numbers = [n for name in ("starts", "ends") for n in node.get(name, ())]
-        for value in node.inputs:
-            array = read_constant(value, 8)
-            numbers += (
-                array.ravel().tolist() if array is not None and array.dtype.kind == "i" else []
-            )
-        found[side].update(map(abs, numbers))
-        if node.op == "Slice" and data in plan.diff.numbering[side].stored:  # a table of positions
-            tables.add(max(filter(None, data.shape or ()), default=0))
-    chosen = (found[0] ^ found[1]) | tables
-    return sorted(size for size in chosen if _SMALLEST_BOUNDARY <= size <= _LARGEST_BOUNDARY)
-
-
-def is_overflow_only(plan: ProbePlan, finding: Finding) -> bool:
-    """Whether a finding says more about odd inputs than about the models.
-
-    Equal formulas overflow and cancel at different places. So extreme values count only for a gross
-    difference at an operator that they were made for, and wide ones not for an overflow.
-    """
-    request, pair = finding.run.request, finding.start or finding.output
-    if pair is None or not (request.extreme or finding.run.is_wide):
-        return False
-    difference = finding.differences.get(pair)
-    if difference is None:
-        return False
-    ops = {node.op for node in plan.region_before(pair)}
-    is_overflow = difference.error == math.inf and difference.dtype.startswith("float")
-    if is_overflow and not ops.isdisjoint({"Exp", "Log", "Pow", "Softplus", "Mul"}):
-        return True
-    if not request.extreme:
-        return False
-    least = 0 if ops <= _CASTS | CLAMPS else _GROSS
-    return (
-        finding.start is None
-        or ops.isdisjoint(_SENSITIVE[request.extreme])
-        or difference.error <= least
-    )
+def _fitted(values: Array, limits: Range, random: Random) -> Array:
+    """A value outside the range moves to its nearer end, or is reflected into it."""
+    if limits.is_finite:
+        values = np.nan_to_num(values, nan=0.0, posinf=1.0, neginf=-1.0)
+    nearest = np.clip(values, limits.low, limits.high)
+    is_outside = (values < limits.low) | (values > limits.high)
+    if is_outside.any():
+        with np.errstate(all="ignore"):
+            inward = np.fmod(nearest - values, limits.high - limits.low)
+        is_reflected = is_outside & np.isfinite(inward) & (random.random(values.size) < 0.7)
+        nearest = np.where(is_reflected, nearest + inward, nearest)
+    fitted: Array = np.round(nearest) if limits.is_whole else nearest
+    return fitted

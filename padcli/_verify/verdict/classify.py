@@ -4,43 +4,50 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal
 
+from padcli._ir.core import Node
 from padcli._verify.diff.graph_diff import Pair
 from padcli._verify.execute.runs import Differences, Run, Runs
-from padcli._verify.inputs.constraints import COMPARES
 from padcli._verify.verdict.propagation import DifferencePropagation
 from padcli._verify.verdict.tolerance import NOISE_MULTIPLE, Tolerance
 
-# One step of a float before them can be any step after them.
-_DISCONTINUOUS = COMPARES | {
-    *("ArgMax", "ArgMin", "Cast", "Ceil", "DynamicQuantizeLinear", "Floor", "Hardmax", "If"),
-    *("Loop", "Mod", "QuantizeLinear", "Round", "Scan", "Sign", "TopK"),
-}
-_SMALL_REGION = 40  # nodes, of both models
+# noisy: the outputs are apart, but only by rounding that the first model amplifies as well.
+Kind = Literal["agree", "noisy", "hidden", "unstable", "differ"]
 
 
 @dataclass(frozen=True)
 class Finding:
-    """What one run shows, with the first pair and the output that differ."""
+    """What one run shows."""
 
-    # noisy: the outputs are apart, but only by rounding that the first model amplifies as well.
-    kind: Literal["agree", "noisy", "hidden", "unstable", "differ"]
+    kind: Kind
     run: Run
     differences: Differences
-    start: Pair | None = None
-    output: Pair | None = None
+    starts: tuple[Pair, ...] = ()  # the regions that differ on equal inputs, in running order
+    output: Pair | None = None  # that differs; None if the second model rejects the inputs
+    apart: Collection[Pair | Node] = ()  # what differs, though a later change makes up for it
+
+    @property
+    def start(self) -> Pair | None:
+        return self.starts[0] if self.starts else None
+
+    @property
+    def agrees(self) -> bool:
+        return self.kind in ("agree", "noisy")
 
 
 def classify(runs: Runs, tolerance: Tolerance, run: Run) -> Finding | list[Pair]:
     """A finding, or further pairs that have to be probed to reach one."""
     differences = run.differences
+    if run.rejection:
+        return Finding("differ", run, differences)
     outside = _outputs_out_of_tolerance(runs, tolerance, run)
     propagation = DifferencePropagation(runs, tolerance, run, differences)
     if run.forced:  # no input may lead here, so a difference is neither a failure nor a pass
-        apart = [*propagation.unexplained, *outside]
-        return Finding("hidden" if apart else "agree", run, differences, _first(runs, apart))
+        starts = _in_order(runs, [*propagation.unexplained, *outside])
+        return Finding("hidden" if starts else "agree", run, differences, starts)
     # Each measurement costs a load, so stop at the first that explains the differences.
     for which, inner_values in itertools.product(([run], runs.unforced), (False, True)):
         if outside or propagation.unexplained:
@@ -48,7 +55,7 @@ def classify(runs: Runs, tolerance: Tolerance, run: Run) -> Finding | list[Pair]
             outside = _outputs_out_of_tolerance(runs, tolerance, run)
             propagation = DifferencePropagation(runs, tolerance, run, differences)
     if not outside and not propagation.unexplained:
-        return propagation.to_probe or Finding("agree", run, differences)
+        return propagation.to_probe or Finding("agree", run, differences, apart=propagation.carried)
 
     local = _without_inherited_rounding(runs, tolerance, run)
     # Feeding in the first model's values erases faults too, so that run cannot show one undone.
@@ -60,21 +67,49 @@ def classify(runs: Runs, tolerance: Tolerance, run: Run) -> Finding | list[Pair]
         and pair not in undone
         and difference.error > tolerance.of_inner(pair, difference, run.noise_of(pair))
     ]
-    start = _first(runs, far_off + propagation.unexplained)
-    for output in outside:
-        if start is None and _is_flipped(output, run, local, runs):
-            return Finding("unstable", run, differences, output, output)
-        own_noise = run.noise_of(output) if start else _most_noise(runs, output)
-        if tolerance.is_user_set or differences[output].error > NOISE_MULTIPLE * own_noise:
-            return Finding("differ", run, local, start, output)
-    if start is None:
-        return propagation.to_probe or Finding("noisy" if outside else "agree", run, local)
-    if not outside:
-        return Finding("hidden", run, local, start)
-    exceeds_noise = local[start].error > NOISE_MULTIPLE * _most_noise(runs, start)
-    is_proven = exceeds_noise or _is_continuous(runs, start, local)
-    is_proven &= not local[start].has_other_dtype  # it may hold the same numbers
-    return Finding("differ" if is_proven else "unstable", run, local, start, outside[0])
+    starts = _in_order(runs, far_off + propagation.unexplained)
+    kinds = {
+        output: _judge_output(runs, tolerance, run, local, starts, output) for output in outside
+    }
+    for kind in ("differ", "unstable"):
+        if output := next((output for output in outside if kinds[output] == kind), None):
+            return Finding(kinds[output], run, local, starts, output)
+    if starts:
+        return Finding("hidden", run, local, starts)
+    agreed: Kind = "noisy" if outside else "agree"
+    return propagation.to_probe or Finding(agreed, run, local, apart=propagation.carried)
+
+
+def _judge_output(
+    runs: Runs,
+    tolerance: Tolerance,
+    run: Run,
+    local: Differences,
+    starts: tuple[Pair, ...],
+    output: Pair,
+) -> Kind:
+    """Of an output that is out of tolerance. `local` is without the rounding that is inherited."""
+    difference = run.differences[output]
+    noise = run.noise_of(output) if starts else _most_noise(runs, run, output)
+    if difference.is_nonfinite:
+        return "differ"
+    if difference.error == math.inf and not starts:  # an integer, a choice or a shape
+        is_from_rounding = local[output].error <= tolerance.of_output(output, local[output])
+        if is_from_rounding and noise == math.inf and not tolerance.is_user_set:
+            return "noisy"  # it goes with the rounding, and rounding tips the first model too
+        return "unstable" if is_from_rounding or noise == math.inf else "differ"
+    if tolerance.is_user_set or difference.error > NOISE_MULTIPLE * noise:
+        return "differ"
+    if not starts:
+        return "noisy"
+    start = starts[0]
+    if local[start].has_other_dtype:  # it may hold the same numbers
+        return "unstable"
+    exceeds_noise = local[start].error > NOISE_MULTIPLE * _most_noise(runs, run, start)
+    sources = [local[s] for s in start.sources if isinstance(s, Pair) and s in local]
+    # The caller runs such a region alone, to see whether its own rounding explains it.
+    is_isolated = all(each.is_identical for each in sources) and runs.plan.cutter.cut(start)
+    return "differ" if exceeds_noise or is_isolated else "unstable"
 
 
 def _outputs_out_of_tolerance(runs: Runs, tolerance: Tolerance, run: Run) -> list[Pair]:
@@ -86,22 +121,16 @@ def _outputs_out_of_tolerance(runs: Runs, tolerance: Tolerance, run: Run) -> lis
     ]
 
 
-def _is_flipped(output: Pair, run: Run, local: Differences, runs: Runs) -> bool:
-    """Whether rounding alone tipped a choice, such as an ArgMax, that the noise did not tip."""
-    is_jump = run.differences[output].error == math.inf and _most_noise(runs, output) < math.inf
-    return is_jump and local[output].is_identical
-
-
-def _most_noise(runs: Runs, pair: Pair) -> float:
+def _most_noise(runs: Runs, run: Run, pair: Pair) -> float:
     """Whether a rounding step flips is luck, so one run says little about an unstable model."""
-    return max(run.noise_of(pair) for run in runs.unforced)
+    return max(each.noise_of(pair) for each in (run, *runs.unforced))
 
 
-def _first(runs: Runs, pairs: list[Pair]) -> Pair | None:
+def _in_order(runs: Runs, pairs: list[Pair]) -> tuple[Pair, ...]:
     def position(pair: Pair) -> int:
         return runs.a.order[pair.a.producer] if pair.a.producer else -1
 
-    return min(pairs, key=position, default=None)
+    return tuple(sorted(dict.fromkeys(pairs), key=position))
 
 
 def _without_inherited_rounding(runs: Runs, tolerance: Tolerance, run: Run) -> Differences:
@@ -112,15 +141,6 @@ def _without_inherited_rounding(runs: Runs, tolerance: Tolerance, run: Run) -> D
         if pair in runs.plan.compared_pairs
         and not difference.is_identical
         and difference.error
-        <= max(tolerance.ceiling(pair, difference), NOISE_MULTIPLE * _most_noise(runs, pair))
+        <= max(tolerance.ceiling(pair, difference), NOISE_MULTIPLE * _most_noise(runs, run, pair))
     ]
-    return runs.aligned(run, rounded)
-
-
-def _is_continuous(runs: Runs, start: Pair, differences: Differences) -> bool:
-    """Whether the changed region before `start` cannot make much of a rounding error of its own."""
-    nodes = runs.plan.region_before(start, _SMALL_REGION + 1)
-    measured = [differences[s] for s in start.sources if isinstance(s, Pair) and s in differences]
-    starts_equal = all(difference.is_identical for difference in measured)
-    may_jump = any(node.op in _DISCONTINUOUS or node.domain for node in nodes)
-    return starts_equal and len(nodes) <= _SMALL_REGION and not may_jump
+    return runs.aligned(run, rounded) or run.differences

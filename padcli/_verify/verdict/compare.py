@@ -14,6 +14,7 @@ from padcli._spec.dtypes import Array
 
 _CHUNK = 1 << 18
 _MASK_FILL = 9e3  # the least that models write for "minus infinity"
+_COLUMN_MARGIN = 10  # a column is measured against at most so many times its own magnitude
 _BINS = (1e-6, 1e-4, 1e-2)
 
 
@@ -25,18 +26,45 @@ class Difference:
     detail: str = ""
     is_structural: bool = False  # other shapes or types, not other values
     has_other_dtype: bool = False
+    is_nonfinite: bool = False  # one value has a NaN or an infinity where the other does not
     dtype: str = ""
+    rank: int | None = None
     sample: object = None  # some finite element of the first value
     is_varied: bool = False  # it has a second, other one
     is_identical: bool = True
 
 
-def measure(a: Any, b: Any, atol: float = 0.0) -> Difference:
+def measure(a: Any, b: Any, atol: float = 0.0, by_columns: bool = False) -> Difference:
     """`a` and `b` are what ONNX Runtime returns: arrays, lists, dicts or None."""
     ours, theirs = dict(_leaves(a, "")), dict(_leaves(b, ""))
     if list(ours) != list(theirs) or _outline(a) != _outline(b):
         return _structural(f"{_outline(a)} against {_outline(b)}, or other keys")
-    return _worst([(path, _array_difference(ours[path], theirs[path], atol)) for path in ours])
+    return _worst([(p, _array_difference(ours[p], theirs[p], atol, by_columns)) for p in ours])
+
+
+def beyond_tolerance(
+    a: Array,
+    b: Array,
+    rtol: float,
+    atol: float,
+    by_columns: bool,
+    noise: Array | None = None,
+    by_elements: bool = False,
+) -> Array:
+    """Which elements of two numeric tensors are too far apart.
+
+    `noise` is allowed on top. That of a column counts for all of it, unless `by_elements`.
+    """
+    allowed: Any = 0.0
+    if a.dtype.kind == "f":
+        allowed = atol + rtol * (_column_scales(a, b) if by_columns else _scale(a, b))
+    errors = _errors(a, b)
+    if noise is None:
+        return np.asarray(errors > allowed)
+    finite = np.where(np.isfinite(noise), noise, 0)
+    spread = finite if by_elements else _by_columns(finite, float(finite.max()))
+    is_unstable = np.isinf(noise) & ~np.isfinite(a)  # the first value is not finite by mere luck
+    return np.asarray((errors > allowed + spread) & ~is_unstable)
 
 
 def measure_parts(
@@ -64,6 +92,7 @@ def _worst(differences: list[tuple[str, Difference]]) -> Difference:
         sample=next(iter(samples), None),
         is_varied=any(difference.is_varied for _, difference in differences)
         or len(set(samples)) > 1,
+        is_nonfinite=any(difference.is_nonfinite for _, difference in differences),
         is_identical=all(difference.is_identical for _, difference in differences),
     )
 
@@ -95,7 +124,7 @@ def _structural(detail: str) -> Difference:
     return Difference(math.inf, detail, is_structural=True, is_identical=False)
 
 
-def _array_difference(a: Array, b: Array, atol: float) -> Difference:
+def _array_difference(a: Array, b: Array, atol: float, by_columns: bool = False) -> Difference:
     if a.shape != b.shape:
         return _structural(f"shape {list(a.shape)} against {list(b.shape)}")
     if a.dtype != b.dtype:
@@ -105,7 +134,7 @@ def _array_difference(a: Array, b: Array, atol: float) -> Difference:
     finite = x[np.isfinite(x)] if is_float and not np.isfinite(x).all() else x
     sample = finite[:1].tolist()[0] if finite.size else None
     difference = Difference(
-        dtype=a.dtype.name, sample=sample, is_varied=bool((finite != finite[:1]).any())
+        dtype=a.dtype.name, rank=a.ndim, sample=sample, is_varied=bool((finite != finite[:1]).any())
     )
     unequal = np.asarray(x != y)
     if is_float:
@@ -117,6 +146,10 @@ def _array_difference(a: Array, b: Array, atol: float) -> Difference:
         peaks = [(e.max(), start + int(e.argmax())) for start, e in _absolute_errors(x, y)]
         largest, index = max(peaks, key=lambda peak: peak[0])
         error = float(max(largest - atol, 0) / (_scale(x, y) or 1))
+        if by_columns and math.isfinite(error):
+            errors = np.maximum(_errors(a, b) - atol, 0) / np.maximum(_column_scales(a, b), 1e-300)
+            index, error = int(errors.argmax()), float(errors.max())
+        difference = replace(difference, is_nonfinite=error == math.inf)
     place = list(map(int, np.unravel_index(index, a.shape)))
     shown = [repr(v[index]) if a.dtype == object else str(v[index]) for v in (x, y)]
     count = f"{np.count_nonzero(unequal):,} of {x.size:,} elements differ"
@@ -125,18 +158,39 @@ def _array_difference(a: Array, b: Array, atol: float) -> Difference:
 
 
 def _absolute_errors(x: Array, y: Array) -> Iterator[tuple[int, Array]]:
-    """In chunks. A NaN or an infinity on one side only is infinitely far."""
+    """In chunks, so that a large tensor is never held as doubles."""
     for start in range(0, x.size, _CHUNK):
-        p, q = (v[start : start + _CHUNK].astype(np.result_type(v, "f8")) for v in (x, y))
-        with np.errstate(all="ignore"):
-            difference = np.abs(p - q)
-        difference[np.isnan(difference)] = np.inf
-        difference[(p == q) | (np.isnan(p) & np.isnan(q))] = 0
-        yield start, difference
+        yield start, _errors(x[start : start + _CHUNK], y[start : start + _CHUNK])
+
+
+def _errors(a: Array, b: Array) -> Array:
+    """A NaN or an infinity on one side only is infinitely far."""
+    p, q = (v.astype(np.result_type(v, "f8")) for v in (a, b))
+    with np.errstate(all="ignore"):
+        errors = np.abs(p - q)
+    if a.dtype.kind not in "fc":  # doubles do not tell large integers apart
+        return np.asarray(np.maximum(errors, a != b))
+    is_equal = (p == q) | (np.isnan(p) & np.isnan(q))
+    return np.where(is_equal, 0, np.where(np.isnan(errors), np.inf, errors))
+
+
+def _column_scales(a: Array, b: Array) -> Array:
+    sizes = np.maximum(np.abs(a), np.abs(b)).astype(np.float64)
+    return _by_columns(np.where(np.isfinite(sizes), sizes, 0), _scale(a, b))
+
+
+def _by_columns(sizes: Array, largest: float) -> Array:
+    """`largest` for each element, or less in a channel or a column whose sizes are all small."""
+    scales = np.asarray(largest)
+    for axis in {min(1, sizes.ndim - 1), sizes.ndim - 1} if sizes.ndim else ():
+        others = tuple(each for each in range(sizes.ndim) if each != axis)
+        scales = np.minimum(scales, _COLUMN_MARGIN * sizes.max(others, keepdims=True))
+    return scales
 
 
 def _scale(x: Array, y: Array) -> float:
     """The largest finite magnitude, apart from a mask's fill, which would hide everything else."""
+    x, y = x.reshape(-1), y.reshape(-1)
     size = np.maximum(np.abs(x), np.abs(y))
     size[~np.isfinite(size)] = 0
     top = float(size.max())

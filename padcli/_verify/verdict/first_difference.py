@@ -9,7 +9,6 @@ import numpy as np
 
 from padcli._ir.core import Node, Value
 from padcli._verify.diff.canonical_node import CanonicalNode, schema_defaults
-from padcli._verify.diff.changed_constants import altered_weights
 from padcli._verify.diff.graph_diff import Pair
 from padcli._verify.execute.probes import ProbePlan
 from padcli._verify.execute.sessions import Feeds
@@ -70,11 +69,16 @@ def _origin(value: Value) -> str:
 def _causes(plan: ProbePlan, pair: Pair) -> Iterator[str]:
     numbering = plan.diff.numbering
     first, second = pair.a.producer, pair.b.producer
+    if pair in plan.compared_pairs and not pair.is_region_output and first and second:
+        yield f"{first.op} computes something else at opset {first.opset} and at {second.opset}"
+        return
     if first not in plan.diff.changed or second not in plan.diff.changed:
         added = next((n for n in (first, second) if n and n in plan.diff.changed), None)
         if added:
             which = "first" if added is first else "second"
             yield f"only the {which} model has {_chain(plan, added)}"
+        elif first and second and first.op == second.op:
+            yield "what it reads was computed in another way"
         elif pair.a.is_input and pair.a.name == pair.b.name:
             yield "the default value differs"
         else:
@@ -82,7 +86,7 @@ def _causes(plan: ProbePlan, pair: Pair) -> Iterator[str]:
         return
     assert first is not None and second is not None
     if not pair.parameters_changed:
-        yield from (f"weight {a.name} differs" for a, _ in altered_weights(plan, pair))
+        yield from (f"weight {a.name} differs" for a, _ in _altered_weights(plan, pair))
     if first.op != second.op:
         yield f"operator {_chain(plan, first)} against {_chain(plan, second)}"
         return
@@ -104,6 +108,17 @@ def _causes(plan: ProbePlan, pair: Pair) -> Iterator[str]:
                 yield f"weight {a.name} differs"
             elif a.name != b.name or not pair.parameters_changed:
                 yield f"input {index} comes from {_origin(a)} against {_origin(b)}"
+
+
+def _altered_weights(plan: ProbePlan, pair: Pair) -> Iterator[tuple[Value, Value]]:
+    """Weights of the region before `pair` that have one name, type and shape, but not one value."""
+    ours, theirs = plan.diff.numbering
+    nodes = [node for node in plan.region_before(pair) if node in ours.canonical]
+    for a in (value for node in nodes for value in node.inputs if value and value in ours.stored):
+        for b in theirs.by_name.get(a.name, ()):
+            is_alike = b in theirs.stored and (a.dtype, a.shape) == (b.dtype, b.shape)
+            if is_alike and ours.of[a] != theirs.of[b]:
+                yield a, b
 
 
 def _attribute(node: Node, canonical: CanonicalNode, name: str) -> str:

@@ -33,9 +33,10 @@ class DifferencePropagation:
         self.to_probe: list[Pair] = []  # where a difference may be undone, but nobody looked
         self._plan, self._tolerance = runs.plan, tolerance
         self._run, self._differences = run, differences
+        self.carried: dict[Pair | Node, Origins] = {}  # what differs, and from where on
         if all(difference.is_identical for difference in differences.values()):
             return
-        carried: dict[Pair | Node, Origins] = {}
+        carried = self.carried
         for item in self._plan.order:
             incoming = [carried[s] for s in self._plan.diff.sources_of(item) if s in carried]
             origins: Origins = frozenset().union(*incoming)

@@ -20,7 +20,9 @@ _BEST_FIRST = ("identical", "close", "noisy", "differ")
 def output_table(
     plan: ProbePlan, tolerance: Tolerance, findings: Sequence[Finding]
 ) -> tuple[OutputComparison, ...]:
-    unforced = [finding for finding in findings if not finding.run.forced]
+    unforced = [
+        finding for finding in findings if not finding.run.forced and not finding.run.rejection
+    ]
     if not unforced:
         return ()
     rows = []
@@ -37,7 +39,8 @@ def _severity(row: OutputComparison) -> tuple[int, float]:
 def _row(
     name: str, kind: str, pair: Pair, finding: Finding, tolerance: Tolerance
 ) -> OutputComparison:
-    difference, noise = finding.run.differences[pair], finding.run.noise_of(pair)
+    run = finding.run
+    difference, noise = (run.rounded_differences or run.differences)[pair], run.noise_of(pair)
     if difference.error <= tolerance.of_output(pair, difference):
         noise = 0.0
     row = OutputComparison(
