@@ -1,0 +1,93 @@
+"""Find inputs on which a fault shows, with ONNX Runtime alone and none of the verifier's code."""
+
+import numpy as np
+import onnxruntime
+from onnx import ModelProto, TensorProto
+
+CLEAR = 1e-3  # of an output's largest magnitude: 50 times the verifier's tolerance
+ORDINARY_TRIES, EDGE_TRIES = 4, 120
+
+
+def session(model: ModelProto) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.log_severity_level = 4
+    options.intra_op_num_threads = 1
+    return onnxruntime.InferenceSession(model.SerializeToString(), options)
+
+
+def _floats(random, shape, is_edge):
+    values = random.standard_normal(shape)
+    if is_edge:
+        values += random.choice([0, 0, 0, 3, -3])
+        if random.random() < 0.3:
+            values = np.round(values * 4) / 4
+        values *= random.choice([0, 1e-7, 1e-5, 1e-3, 0.1, 1, 1, 1, 4, 30, 300, 3000])
+    return values.astype(np.float32)
+
+
+def _integers(random, name, shape, is_edge):
+    if name == "mask":
+        return (random.random(shape) < (random.choice([0, 0.5, 1]) if is_edge else 0.9)) * 1
+    if name == "ids":
+        return random.integers(-900 * is_edge, 900, shape)
+    if name == "rate":
+        return np.array(random.choice([8000, 16000, 15999, 16001, 1000][: 2 + 3 * is_edge]))
+    most = random.choice([3, 300, 30_000, 2**26, 2**40]) if is_edge else 10
+    return random.integers(-most, most, shape)
+
+
+def draw(model: ModelProto, random: np.random.Generator, is_edge: bool) -> dict[str, np.ndarray]:
+    """Finite values, and sizes of at least 1."""
+    sizes, feeds = {}, {}
+    for value in model.graph.input:
+        kind = value.type.tensor_type
+        for dim in kind.shape.dim:
+            choices = [1, 2, 3, 6, 13, 40] if is_edge else [5, 8, 12]
+            if is_edge and dim.dim_param in ("s", "t"):
+                choices += [700, 3000]
+            sizes.setdefault(dim.dim_param, random.choice(choices))
+        shape = [dim.dim_value or sizes[dim.dim_param] for dim in kind.shape.dim]
+        if kind.elem_type == TensorProto.FLOAT:
+            feeds[value.name] = _floats(random, shape, is_edge)
+        else:
+            feeds[value.name] = np.asarray(_integers(random, value.name, shape, is_edge), np.int64)
+    return feeds
+
+
+def _differ(right, wrong) -> bool:
+    if right.shape != wrong.shape or right.dtype.kind != "f":
+        return not np.array_equal(right, wrong)
+    if not np.isfinite(right).all():
+        return False
+    return not (np.abs(right - wrong) <= CLEAR * np.abs(right).max(initial=1e-30)).all()
+
+
+class Oracle:
+    """A right model's results on ordinary inputs, and then on edge inputs."""
+
+    def __init__(self, model: ModelProto, random: np.random.Generator) -> None:
+        self.runs, right = [], session(model)
+        for index in range(ORDINARY_TRIES + EDGE_TRIES):
+            feeds = draw(model, random, is_edge=index >= ORDINARY_TRIES)
+            if (results := _run(right, feeds)) is not None:
+                self.runs.append((feeds, results, index >= ORDINARY_TRIES))
+
+    def witness(self, mutant: ModelProto) -> tuple[dict[str, np.ndarray], bool] | None:
+        """Inputs that show the fault, and whether it took edge inputs."""
+        try:
+            wrong = session(mutant)
+        except Exception:  # noqa: BLE001 (the fault made it invalid; the errors share no class)
+            return None
+        for feeds, right, is_edge in self.runs:
+            results = _run(wrong, feeds)
+            if results is None or any(map(_differ, right, results)):
+                return feeds, is_edge
+        return None
+
+
+def _run(model: onnxruntime.InferenceSession, feeds):
+    try:
+        return model.run(None, feeds)
+    except Exception:  # noqa: BLE001 (it does not take these inputs)
+        return None
