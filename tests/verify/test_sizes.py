@@ -32,7 +32,7 @@ def first_tries(model, **options):
         return [search.find(request, lambda feeds: run(model, **feeds)) for request in requests]
 
 
-def decoder(ids="b, seq", mask="b, total", past="b, past, 4"):
+def decoder(ids="b, seq", mask="b, total", past="b, past, 4", mask_length=None):
     text = f"""g (int64[{ids}] ids, int64[{mask}] mask, int64[{ids}] position_ids,
                   float[{past}] old) => (float[?, ?, 4] y, float[?, ?, 4] present)
         <int64[1] one = {{1}}, float low = {{-1e4}}, float scale = {{«0.5|0.25»}}> {{
@@ -48,7 +48,10 @@ def decoder(ids="b, seq", mask="b, total", past="b, past, 4"):
         masked = Where(keep, scores, low)
         p = Softmax(masked)
         y = MatMul(p, present) }}"""
-    return pair(text, table=(64, 4))
+    models = pair(text, table=(64, 4))
+    if mask_length:
+        models[0].graph.input[1].type.tensor_type.shape.dim[1].dim_param = mask_length
+    return models
 
 
 def lengths(feeds):
@@ -57,7 +60,7 @@ def lengths(feeds):
 
 @pytest.mark.parametrize(
     "names",
-    [{}, {"mask": 'b, "past + 1"'}, {"ids": "?, ?", "mask": "?, ?", "past": "?, ?, 4"}],
+    [{}, {"mask_length": "past + 1"}, {"ids": "?, ?", "mask": "?, ?", "past": "?, ?, 4"}],
     ids=["total", "misnamed", "unnamed"],
 )
 def test_a_decoder_is_called_as_programs_call_it(names):
@@ -101,7 +104,8 @@ def test_the_cache_of_a_fused_operator_is_recognised():
     [("n + m", lambda n, m: n + m), ("2*n - 1", lambda n, _: 2 * n - 1)],
 )
 def test_a_size_that_is_named_by_a_formula_follows_it(name, formula):
-    model = parse(f'g (float[n] a, float[m] b, float["{name}"] c) => (float[?] y) {{ y = Abs(c) }}')
+    model = parse("g (float[n] a, float[m] b, float[?] c) => (float[?] y) { y = Abs(c) }")
+    model.graph.input[2].type.tensor_type.shape.dim[0].dim_param = name
     for feeds, _ in first_tries(model):
         assert feeds["c"].size == formula(feeds["a"].size, feeds["b"].size)
 

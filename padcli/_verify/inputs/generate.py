@@ -109,7 +109,7 @@ class InputGenerator:
         if is_integer and use.is_length and self.longest is not None and not use.below:
             return self._lengths(count, self.longest)
         values = self._integers(row, count) if is_integer else self._floats(row, count)
-        if use.is_length or use.role or self.spec.extreme:
+        if use.is_length or use.role:
             return values
         return self._with_special_values(values, row)
 
@@ -152,15 +152,11 @@ class InputGenerator:
 
     def _mask(self, shape: tuple[int, ...]) -> Array:
         """Zeros among ones, but never a row of zeros alone, for which attention is undefined."""
-        spec, is_mask = self.spec, self.constraints.is_mask
-        mask = (self.random.random(shape) < 0.7).astype(np.int64)
-        if spec.extreme == "zero" and not is_mask:
-            return np.zeros(shape, np.int64)
-        if spec.positive_only or (
-            is_mask and spec.style == "positive" and spec.call != "padded prompt"
-        ):
+        spec = self.spec
+        if spec.positive_only or (self.constraints.is_mask and spec.style == "positive"):
             return np.ones(shape, np.int64)
-        if not (is_mask and mask.size):
+        mask = (self.random.random(shape) < 0.7).astype(np.int64)
+        if not (self.constraints.is_mask and mask.size):
             return mask
         if len(shape) == 2 and (spec.is_typical or spec.call == "padded prompt"):
             return self._padded(*shape, on_left=spec.call == "padded prompt")
@@ -192,8 +188,6 @@ class InputGenerator:
             low = min(max(low, 0), high)
         least, most = integer_limits(row)
         values = self.random.integers(max(low, least), min(high, most), count, endpoint=True)
-        if spec.extreme == "huge" and low < -128:
-            values >>= self.random.integers(row.bits - 8, size=count) * (np.arange(count) % 2)
         if use.below and count > 1 and spec.run_index % 2 == 0:
             values[-1] = min(high, most)  # the last row of the table
         values += spec.shift
@@ -209,8 +203,6 @@ class InputGenerator:
             return (2, 3) if spec.run_index == 0 else (1, 4)
         if row.bits <= 8:
             return -128, 255
-        if spec.extreme:
-            return (-(1 << 62), 1 << 62) if spec.extreme == "huge" else (-2, 2)
         return _INTEGER_RANGES.get(spec.style, _INTEGER_RANGES["signed"])
 
     def _floats(self, row: DataType, count: int) -> Array:
@@ -231,16 +223,6 @@ class InputGenerator:
             values *= 8 if row.bits > 16 else 3
         elif style == "with zeros" and count > MAX_CONTROL_SIZE and not use.is_divisor:
             values[self.random.integers(count, size=1 + count // 16)] = 0
-        return self._extreme(values, row)
-
-    def _extreme(self, values: Array, row: DataType) -> Array:
-        extreme = self.spec.extreme
-        if extreme == "huge":  # of every magnitude up to the largest
-            values *= 10 ** self.random.uniform(1, 3 if row.name == "float16" else 5.5, values.size)
-        elif extreme == "coarse":  # ties and halves
-            values = np.clip(np.round(values * 3) / 2, -1.5, 1.5)
-        elif extreme:
-            values *= 1e-6 if extreme == "tiny" else 0
         return values
 
     def _with_special_values(self, values: Array, row: DataType) -> Array:

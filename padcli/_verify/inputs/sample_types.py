@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -53,8 +54,10 @@ def _as_map(given: Any, key_type: int) -> dict[Any, Any]:
 
 def _as_array(given: Any) -> Array:
     try:
-        array = np.asarray(given)
-    except ValueError:
+        with warnings.catch_warnings():
+            warnings.simplefilter("error")  # before 1.24, NumPy only warns of ragged rows
+            array = np.asarray(given)
+    except (ValueError, UserWarning):
         raise MisfitError("is not a tensor: its rows differ in length") from None
     return np.array(given, object) if array.dtype.kind == "U" else array  # numbers stay numbers
 

@@ -43,7 +43,6 @@ class InputRequest:
     run_index: int
     given: Feeds
     sizes: Sizes = field(default_factory=dict)
-    extreme: str = ""
     is_optional: bool = False  # no search, since the model may well not take it
     is_typical: bool = False  # as real data is: no wide or special values, and defaults left alone
 
@@ -169,11 +168,16 @@ class InputSearch:
                 self.first_error = self.first_error or error
                 if self._failures >= last_failure or self._seconds_left < 0:
                     break
+                if not spec.overrides_defaults and self._is_complete(request.given):
+                    break
                 tries.refused(spec, str(error))
             else:
                 self._accepted = self._accepted or spec.sizes
                 return feeds, result
         return None
+
+    def _is_complete(self, given: Feeds) -> bool:
+        return all(value.name in given for value in self.required)
 
     def _tries(self, request: InputRequest, fixed: Sizes) -> Tries:
         lacks_rank = any(value.dtype and value.shape is None for value in self.required)
@@ -192,7 +196,6 @@ class InputSearch:
             self.options.seed,
             request.run_index,
             call=call,
-            extreme=request.extreme,
             is_typical=request.is_typical,
             overrides_defaults=bool(self._maker.overridable) and is_odd and not request.is_typical,
         )

@@ -21,7 +21,6 @@ class InputSpec:
     sizes: Sizes = field(default_factory=dict)
     rank: int = 2  # of inputs that declare none
     call: Call = "continuation"  # decides where masks have zeros, and what positions are
-    extreme: str = ""  # huge, tiny, coarse or zero
     is_typical: bool = False  # as real data is: no wide or special values
     overrides_defaults: bool = False
     # The rest is for when the model refuses the usual values.

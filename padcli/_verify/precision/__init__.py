@@ -33,6 +33,7 @@ def verify_precision(
     pinned: Sizes,
     options: VerifyOptions,
     progress: Progress,
+    strict: bool = False,
 ) -> VerifyReport:
     """The verdict of --min-snr. Without that option it only measures the outputs."""
     if complaint := size_complaint(a, labels[0]) or size_complaint(b, labels[1]):
@@ -47,7 +48,7 @@ def verify_precision(
         first, second = ModelInfo(a, models[0], labels[0]), ModelInfo(b, models[1], labels[1])
         samples = read_samples(first, options)
         search = InputSearch(first, gather_constraints(first, first), pinned, options)
-        judge = NoiseJudge(first, second, SessionCache(runtime), search, progress)
+        judge = NoiseJudge(first, second, SessionCache(runtime), search, progress, strict)
         report = judge.verdict(samples.feeds)
     if report.verdict == "differ" and report.precision and not seeds_match:
         reason = f"{report.reason}, but the models' random operators cannot be seeded alike"

@@ -36,11 +36,13 @@ class NoiseJudge:
         sessions: SessionCache,
         search: InputSearch,
         progress: Progress,
+        strict: bool,
     ) -> None:
         self.a, self.b = a, b
         self.sessions = sessions
         self.search = search
         self.progress = progress
+        self.strict = strict
         self.min_snr = search.options.min_snr
 
     def verdict(self, samples: Sequence[Sample]) -> VerifyReport:
@@ -68,7 +70,8 @@ class NoiseJudge:
         if report.verdict == "differ":
             return self._saving(report, worst_first[0].feeds)
         self.sessions.forget()
-        return check_file(report, self.sessions, self.a, self.b, [cast_for(self.b, runs[0].feeds)])
+        feeds = cast_for(self.b, runs[0].feeds)
+        return check_file(report, self.sessions, self.a, self.b, [feeds], self.strict)
 
     def _run_second_model(self, runs: list[NoiseRun]) -> VerifyReport | None:
         """Fills in each run's noise. Gives a report if the second model fails."""
@@ -160,6 +163,8 @@ class NoiseJudge:
         precision = replace(
             report.precision, layers=trace.layers, first_overflow=trace.first_overflow
         )
+        if warnings and self.strict:
+            report = replace(report, verdict="differ", reason=warnings.pop())
         return replace(
             report,
             precision=precision,
