@@ -89,7 +89,7 @@ def verify_pair(
             if report.runtime is None:
                 report = with_precision_advice(report, *request)
         else:
-            report = verify_precision(*request)
+            report = verify_precision(*request, strict)
             if report.verdict != "differ" and _names_runtime(options):
                 # B is off A on purpose, so in the runtime it is held to its own results.
                 there = verify_models(b, b.copy(), ("B", "B"), sizes, options, progress)

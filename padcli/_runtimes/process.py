@@ -104,7 +104,7 @@ class ChildProcess:
             advice = "if the model is only slow, raise --timeout"
             return HaltedError("timeout", f"passed the time limit of {seconds:g} s; {advice}")
         if status in (serve.OUT_OF_MEMORY, -getattr(signal, "SIGKILL", 9)):
-            advice = "try smaller sizes with --dim"
+            advice = "try smaller sizes with --verify-dim"
             return HaltedError("memory", f"ran out of memory, or was killed; {advice}")
         said = self._log.read_text(errors="replace").strip().splitlines()[-1:]
         how = signal.strsignal(-status) if status and status < 0 else f"exit status {status}"
