@@ -37,7 +37,7 @@ test-oldest:
 # The tests that need real runtimes, which tests/runtimes/old.txt and new.txt list.
 test-runtimes: $(VENV)/.installed-tools bytecode $(RUNTIMES:%=.venv-runtimes-%/.installed)
 	$(foreach name,$(RUNTIMES),PADCLI_RUNTIMES_$(name)=$(CURDIR)/.venv-runtimes-$(name)) \
-		$(BIN)/python -m pytest -q -n auto tests/runtimes/test_real_runtimes.py
+		$(BIN)/python -m pytest -q -n auto tests/runtimes/test_real_*.py
 
 bench: bytecode .venv-peers/.installed
 	$(BIN)/python benchmarks/commands.py --peers .venv-peers/bin/python $(BENCH)

@@ -90,7 +90,7 @@ def _highest(start: int, lowest: int, works: Callable[[int], bool]) -> int | Non
 
 
 def make_tests(highest_opset: int, ops: Collection[str], progress: Progress) -> list[Test]:
-    listed = [trial for trial in trials(highest_opset) if not ops or trial.op in ops]
+    listed = [trial for trial in trials(highest_opset, ops) if not ops or trial.op in ops]
     if unknown := sorted(set(ops) - {trial.op for trial in listed}):
         raise UsageError(f"--only: the probe has no model of {unknown[0]}")
     tests: list[Test] = []

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -41,10 +41,11 @@ class Trial:
     has_features: bool = True  # it is one standard node, whose form a Restriction can describe
 
 
-def trials(highest_opset: int) -> Iterator[Trial]:
+def trials(highest_opset: int, ops: Collection[str] = ()) -> Iterator[Trial]:
+    """Of those operators, or of all if none is named."""
     forms: dict[str, list[Case]] = collections.defaultdict(list)
     for each in (*any_rank.cases(_SIZES[0]), *fixed_rank.cases()):
-        if each.opset <= newest_target():
+        if each.opset <= newest_target() and (not ops or each.op in ops):
             forms[each.op].append(each)
     for cases in forms.values():
         for each in cases:
