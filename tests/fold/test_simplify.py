@@ -60,6 +60,14 @@ def test_a_step_after_a_rounded_result_is_a_caveat():
     assert (strict.ops, strict.caveats) == (["Log", "Cast", "Where", "Add"], set())
 
 
+@pytest.mark.parametrize(("op", "caveats"), [("Sin", {"kernel"}), ("Tanh", set())])
+def test_a_rounded_frequency_is_a_caveat(op, caveats):
+    text = f"""g (float t) => (float[2] y) <float[2] c = {{-0.3,-2}}>
+        {{ f = Exp(c)  angle = Mul(t, f)  y = {op}(angle) }}"""
+    assert simplify(text, rtol=1e-4).caveats == caveats
+    assert ("Exp" in simplify(text, rtol=1e-4, strict=True).ops) == bool(caveats)
+
+
 @pytest.mark.parametrize(
     "node",
     ["RandomUniformLike(c)", "DequantizeLinear(q, s)", "RandomNormal<shape=[2]>()"],

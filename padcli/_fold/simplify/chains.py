@@ -14,7 +14,7 @@ from padcli._analysis.evaluators import EVALUATION_ERRORS, evaluate, operands_of
 from padcli._analysis.kernels.call import TooLargeError
 from padcli._analysis.kernels.rounded import ROUNDED
 from padcli._fold.constant_folding import ConstantFolder
-from padcli._fold.lookahead import Lookahead, upstream
+from padcli._fold.lookahead import upstream
 from padcli._fold.simplify.blocks import (
     BLOCK_BYTES,
     Operand,
@@ -22,6 +22,7 @@ from padcli._fold.simplify.blocks import (
     evaluate_in_blocks,
     has_large_rows,
 )
+from padcli._fold.simplify.last_bit import LastBit, looks_exact
 from padcli._fold.state import FOLDED_OP_OF, Fold, Reason
 from padcli._io.tensors import to_array
 from padcli._ir.core import Node, Value
@@ -29,15 +30,7 @@ from padcli._ir.fact import constant_fact
 from padcli._rewrite.constants import can_store
 from padcli._spec.caveats import Caveat
 from padcli._spec.dtypes import DATA_TYPES, Array, numpy_dtype, stored_size
-from padcli._spec.traits import READS_ONLY_SHAPE
 from padcli.errors import InvalidOperationError, UndefinedResultError
-
-# The last bit of an operand can move the result of these by a whole step.
-_STEP_FUNCTIONS = frozenset(
-    {"ArgMax", "ArgMin", "Ceil", "Floor", "Mod", "Range", "Round", "Sign"}
-    | {"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"}
-)
-_ROUNDS_A_STEP = "its last bit differs by runtime, and a later node rounds or compares it"
 
 
 class ChainFolder(ConstantFolder):
@@ -53,7 +46,7 @@ class ChainFolder(ConstantFolder):
         self._constant_nodes: list[Node] = []  # in running order
         self._is_pass_over = False
         self._is_freed: dict[Value, bool] = {}
-        self._steps = Lookahead({*ALL_EVALUATORS, *READS_ONLY_SHAPE}, _is_constant_step)
+        self._last_bit = LastBit()
 
     def note_known(self, node: Node) -> bool:
         """Take in a node with a known output. True if all of them are known."""
@@ -150,24 +143,19 @@ class ChainFolder(ConstantFolder):
             raise TooLargeError(size)
         if not self._evaluate_in_blocks(node, max_bytes):
             super()._evaluate(node, max_bytes)
-        if node.op in ROUNDED and self._may_move_a_step(node):
-            if self.fold.rewriter.try_caveat(node, Caveat.KERNEL, _ROUNDS_A_STEP):
-                return
+        why = self._last_bit.why_it_matters(node)
+        if why is None or looks_exact(self._read(node.output, 0)):
+            return
+        if not self.fold.rewriter.try_caveat(node, Caveat.KERNEL, why):
             self._computed.pop(node.output, None)
             node.output.fact = node.output.fact.type_only
-            raise UndefinedResultError(f"with --strict, since {_ROUNDS_A_STEP}")
+            raise UndefinedResultError(f"with --strict, since {why}")
 
     def _evaluate_type_only(self, node: Node, max_bytes: int) -> bool:
         """Never: a trial conversion may follow, and read the results. A large node just stays."""
         if sum(map(self._bytes, filter(None, operands_of(node)))) > BLOCK_BYTES:
             raise UndefinedResultError("it may fold, but only its large input can tell")
         return False
-
-    def _may_move_a_step(self, node: Node) -> bool:
-        """As in T5's table of buckets, which is the integer part of a logarithm."""
-        if not _is_float(node.output) or node.op in ("ReduceMax", "ReduceMin"):
-            return False
-        return self._steps.reaches(node.output) and not _looks_exact(self._read(node.output, 0))
 
     def _evaluate_in_blocks(self, node: Node, max_bytes: int) -> bool:
         weights, values = self.fold.model.weights, operands_of(node)
@@ -212,24 +200,6 @@ class ChainFolder(ConstantFolder):
             text = "its input is needed elsewhere, and a second copy is more than the cap"
             return reason._replace(text=text)
         return reason
-
-
-def _is_float(value: Value) -> bool:
-    return value.dtype in DATA_TYPES and DATA_TYPES[value.dtype].kind == "float"
-
-
-def _is_constant_step(reader: Node, is_constant: bool) -> bool:
-    if is_constant and reader.op == "Cast" and not reader.has_reference:
-        to = DATA_TYPES.get(reader.get("to"))
-        return to is not None and to.kind != "float"
-    return is_constant and reader.op in _STEP_FUNCTIONS
-
-
-def _looks_exact(result: Array) -> bool:
-    """Small whole numbers and short fractions come out the same everywhere."""
-    with np.errstate(all="ignore"):
-        is_whole = (result == np.rint(result)) & (np.abs(result) < 2**20)
-        return bool((is_whole | (result == result.astype(np.float16))).all())
 
 
 def _element_count(value: Value) -> int | None:
