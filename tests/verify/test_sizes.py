@@ -193,3 +193,17 @@ def test_a_pinned_mask_that_no_shape_rule_ties_still_covers_past_and_new():
         "{ y = Concat <axis = 1> (past, x) }"
     )
     assert [y.shape[1] for _, (y,) in first_tries(model)] == [6] * 4
+
+
+def test_an_empty_cache_is_ordinary_input():
+    """Without `allowzero`, the 0 in the shape copies another axis."""
+    models = pair(
+        """g (float[1, seq, 2] x, float[2, 1, n] past) => (float[1, ?, 2] y, float[?, ?] flat)
+        <int64[1] two = {2}> {
+        old = Transpose <perm = [1, 2, 0]> (past)
+        y = Concat <axis = 1> (old, x)
+        length = Shape <start = 2> (past)
+        shape = Concat <axis = 0> (two, length)
+        flat = Reshape <allowzero = «1|0»> (past, shape) }"""
+    )
+    assert padcli.verify(*models).verdict == "differ"

@@ -104,14 +104,6 @@ class InputSearch:
                     found[label] = Dimension(label, axis, len(dims), may_be_time)
         return list(found.values())
 
-    def is_empty_cache(self, name: str, feeds: Feeds) -> bool:
-        """Whether an input has no elements only because a decoder has seen no tokens yet."""
-        value, fed = self._info.main.values[name], feeds[name]
-        if getattr(fed, "size", 1) or not (decoder := self._choices.decoder):
-            return False
-        sizes = zip(tensor_dims(name, value.fact.proto, fed.ndim), fed.shape, strict=False)
-        return all(label in decoder.past for label, size in sizes if size == 0)
-
     def special_sizes(self) -> Iterator[Sizes]:
         """Sizes around those that the graphs compare a size with."""
         for step, size, dimension in itertools.product(
