@@ -12,7 +12,7 @@ from typing import Any
 _NUMPY_CANNOT_HOLD = ("bfloat16", "float8", "float6", "float4", "int4", "int2")
 _UNSUPPORTED = re.compile(
     r"NOT_IMPLEMENTED|Could not find an implementation|guarantees\* support|Unsupported model IR"
-    r"|No Op registered for"
+    r"|No Op registered for|MLDataType for: .* is not currently registered"
 )
 
 
