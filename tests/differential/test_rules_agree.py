@@ -7,6 +7,12 @@ from padcli._legalize.rules import clip, reductions
 from padcli._rewrite.rewriter import Rewriter
 from padcli._rewrite.rule import ANY_OP
 from tests.differential.run import GENERATORS, describe, rules_to_reach, run_case
+from tests.old_versions import is_before
+
+pytestmark = pytest.mark.skipif(
+    is_before("onnxruntime", "1.32") or is_before("onnx", "1.24"),
+    reason="the oracles of older releases have faults of their own",
+)
 
 ROUNDS = 2
 MOST_ROUNDS = 200
