@@ -70,6 +70,9 @@ class SkipError(Exception):
 class Draw(random.Random):
     """One model in the making. `op` and `opset` are drawn already; a generator may change them."""
 
+    def __new__(cls, *_):  # Python 3.10 would take the arguments for a seed
+        return super().__new__(cls)
+
     def __init__(self, generator, seed):
         super().__init__(f"{generator.name} {seed}")
         self.numpy = np.random.default_rng([zlib.crc32(generator.name.encode()), seed])
