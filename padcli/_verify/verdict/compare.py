@@ -133,9 +133,9 @@ def _array_difference(a: Array, b: Array, atol: float, by_columns: bool = False)
     x, y, is_float = a.reshape(-1), b.reshape(-1), a.dtype.kind in "fc"
     finite = x[np.isfinite(x)] if is_float and not np.isfinite(x).all() else x
     sample = finite[:1].tolist()[0] if finite.size else None
-    difference = Difference(
-        dtype=a.dtype.name, rank=a.ndim, sample=sample, is_varied=bool((finite != finite[:1]).any())
-    )
+    is_mask = sample == 0 and finite is not x and bool((x == -math.inf).any())  # as for attention
+    is_varied = is_mask or bool((finite != finite[:1]).any())
+    difference = Difference(dtype=a.dtype.name, rank=a.ndim, sample=sample, is_varied=is_varied)
     unequal = np.asarray(x != y)
     if is_float:
         unequal &= ~(np.isnan(x) & np.isnan(y))
