@@ -124,3 +124,9 @@ def test_random_numbers_are_taken_from_the_baseline(op, blamed):
 def test_the_users_tolerance_replaces_ours():
     model = parse("g (float[9] x) => (float[9] y) <float c = {1.25}> { y = Mul(x, c) }")
     assert verify(model, rtol=1e-5).runtime.first_fault == "Mul node y"
+
+
+def test_large_boxes_do_not_hide_wrong_scores():
+    model = parse("""g (float[20, 4] x) => (float[20, 8] y) <float size = {2000}> {
+        boxes = Mul(x, size)  scores = Tanh(x)  y = Concat <axis = 1> (boxes, scores) }""")
+    assert verify(model).runtime.first_fault == "Tanh node scores"

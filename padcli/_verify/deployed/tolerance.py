@@ -21,6 +21,7 @@ from padcli.options import VerifyOptions
 # of ONNX's own backend tests. ONNX Runtime computes float16 in float, and others round each step.
 FLOAT = 1e-3
 _COARSER: dict[int, float] = {TensorProto.FLOAT16: 2e-2, TensorProto.BFLOAT16: 6e-2}
+_CANCELLATION = 2e-6  # a small value may be the difference of large ones, and keep their rounding
 NOISE_MULTIPLE = 4
 _MAX_WITH_NOISE, _MAX_WITH_QUANTIZERS = 3, 0.1  # times the base; a share of the magnitude
 
@@ -47,28 +48,42 @@ class RuntimeTolerance:
         return max(base, min(NOISE_MULTIPLE * noise, ceiling))
 
     def difference(self, value: Value, want: Any, got: Any) -> Difference:
-        got = conformed(got, want)
-        atol = (self.options.atol or 0.0) + _kernel_error(value)
+        got, ops = conformed(got, want), _last_operators(value)
+        # Each runtime approximates a Sigmoid in its own way, which swamps a result near zero.
+        atol = (self.options.atol or 0.0) + max(
+            map(absolute_error_between_runtimes, ops), default=0
+        )
         if self.is_quantized and _are_codes([want, got]):
             # Rounding can tip a quantiser by one step, whatever the scale.
             want, got, atol = want.astype(np.float32), got.astype(np.float32), atol + 1
-        return measure(want, got, atol)
+        whole = measure(want, got, atol)
+        is_float32 = isinstance(want, np.ndarray) and want.dtype == np.float32
+        if "Concat" not in ops or not is_float32 or self.is_quantized or self.base() != FLOAT:
+            return whole
+        # A detector joins boxes of hundreds of pixels with scores below 1, which they would hide.
+        by_columns = measure(want, got, atol + _CANCELLATION * _largest(want), by_columns=True)
+        return by_columns if by_columns.error > whole.error else whole
 
 
 def _are_codes(values: Iterable[Any]) -> bool:
     return all(isinstance(v, np.ndarray) and v.dtype.name in ("int8", "uint8") for v in values)
 
 
-def _kernel_error(value: Value) -> float:
-    """Each runtime approximates a Sigmoid in its own way, which swamps a result near zero."""
-    waiting, seen, error = [value], {value}, 0.0
+def _largest(array: Any) -> float:
+    return float(np.abs(array).max(where=np.isfinite(array), initial=0))
+
+
+def _last_operators(value: Value) -> set[str]:
+    """Those that compute the value's elements, and those that only move them afterwards."""
+    waiting, seen, ops = [value], {value}, set()
     while waiting:
         node = waiting.pop().producer
         if node is None:
             continue
-        error = max(error, absolute_error_between_runtimes(node.op))
+        ops.add(node.op)
         if node.op in MOVES_ELEMENTS or node.op == "Concat":
-            sources = [each for each in node.inputs if each and each not in seen]
+            data = node.inputs if node.op == "Concat" else node.inputs[:1]
+            sources = [each for each in data if each and each not in seen]
             waiting += sources
             seen.update(sources)
-    return error
+    return ops
