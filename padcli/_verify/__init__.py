@@ -79,5 +79,6 @@ def verify_in(
     runs = Runs(ProbePlan(*infos), sessions, search, progress)
     report = Verifier(runs, [*samples.feeds], seeds_match, caveats).verdict()
     report = check_freed_sizes(report, sessions, infos, runs.ordinary_feeds)
-    report = check_deployed(report, sessions, infos, runs.ordinary_feeds, options, progress)
+    feeds = runs.ordinary_feeds
+    report = check_deployed(report, sessions, infos, feeds, options, progress, caveats.is_strict)
     return samples.added_to(replace(report, notes=(*report.notes, *notes)))
