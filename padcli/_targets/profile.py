@@ -13,6 +13,8 @@ from padcli._spec.dtypes import dtype_name
 from padcli._spec.versions import VERSIONS
 from padcli._targets.restriction import Restriction, data_of
 
+_QUANTIZERS = ("DynamicQuantizeLinear", "QuantizeLinear")  # it is their result that is narrow
+
 
 class Objection(NamedTuple):
     """What a runtime has against a node."""
@@ -68,7 +70,7 @@ class Profile:
         ranks = (value.rank or 0 for value in (*node.inputs, *node.outputs) if value)
         if self.max_rank is not None and max(ranks, default=0) > self.max_rank:
             return Objection(RANK, f"{op} above rank {self.max_rank}")
-        data = data_of(node)
+        data = node.outputs[0] if op in _QUANTIZERS else data_of(node)
         if data and dtype_name(data.dtype) in self.unsupported_dtypes and op != "Cast":
             return Objection(KERNEL, f"{op} on {dtype_name(data.dtype)}")
         return None
@@ -76,4 +78,5 @@ class Profile:
 
 def is_standard(node: Node) -> bool:
     """ONNX Runtime keeps some operators of its own in the default domain."""
-    return node.standard_op in VERSIONS
+    op = node.standard_op
+    return op in VERSIONS and not (op == "LayerNormalization" and node.opset < VERSIONS[op][0])
