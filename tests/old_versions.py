@@ -34,6 +34,7 @@ _FAULTS = {
             r"test_typed_fields_hold.*\[(1[4-9]|2\d)-|test_codes_and_names_are_those_of_onnx"
             r"|test_int4_weights_become_bytes"
         ),
+        "parses no quoted size": "test_no_declaration_names_a_pinned_size",
         "lets GlobalLpPool-2 take bfloat16": "test_harmless_steps_take_no_type_away",
     },
     "onnxruntime": {
@@ -47,6 +48,10 @@ _FAULTS = {
         "does not tell overloads apart": "test_overloads_and_defaults_go_with_the_ir_version",
         "breaks ties in Resize another way": r"test_half_pixel_for_nn\[round_prefer_ceil",
         "does not split an empty axis": "test_equal_split_of_an_empty_axis",
+        "has no GatherBlockQuantized on uint8": r"real_sizes.*GatherBlockQuantized",
+        "misshapes empty reductions": r"real_sizes.*Reduce\w+<(keepdims=0>\(x, \[-1|noop)",
+        "crashes on an empty Einsum": r"real_sizes.*Einsum.*ij,ij->ji",
+        "takes no negative axes in Resize": r"real_sizes.*Resize<axes=\[-1",
         "cannot cast int4": "test_the_benchmark_runs_and_its_contenders_agree",
         "does not load opset 23": (
             r"test_a_shift_or_scale_that_an_operator_ignores|known_to_be_wrong\[Attention"
