@@ -24,15 +24,23 @@ def gather_elements(b: Rewriter, node: Node) -> Outputs:
     rank = require_rank(x, indices)
     axis = counted_from_front(node.get("axis", 0), rank)
     if rank == 1:
-        return b.add("Gather", x, indices, axis=0)
+        return _taken(b, x, indices)
     dtype = index_dtype([x.size_of(each) for each in range(rank)])
     sizes = [b.size(x, each) for each in range(rank)]
     strides = strides_of(b, sizes)
-    flat = b.add("Gather", offsets(b, sizes[axis], strides[axis], dtype), indices, axis=0)
+    flat = _taken(b, offsets(b, sizes[axis], strides[axis], dtype), indices)
     for other in range(rank):
         if other != axis:
             flat = _moved_along(b, flat, indices, other, strides[other], rank)
-    return b.add("Gather", b.reshape(x, -1), b.cast(flat, TensorProto.INT64), axis=0)
+    return _taken(b, b.reshape(x, -1), b.cast(flat, TensorProto.INT64))
+
+
+def _taken(b: Rewriter, data: Value, indices: Value) -> Value:
+    """A Gather on axis 0. OpenCV 4 holds a vector as a column, and would keep that last axis."""
+    sizes = [size for size in indices.shape or () if size]
+    if data.rank != 1 or len(sizes) != indices.rank or len(sizes) < 2:
+        return b.add("Gather", data, indices, axis=0)
+    return b.reshape(b.add("Gather", data, b.reshape(indices, -1), axis=0), *sizes)
 
 
 def _moved_along(
@@ -57,13 +65,13 @@ def gather_nd(b: Rewriter, node: Node) -> Outputs:
         raise CannotConvertError("its indices do not fit its data")
     columns = [b.add("Gather", indices, b.ints(index), axis=last) for index in range(width)]
     if merged == 1:
-        return b.add("Gather", x, columns[0], axis=0)
+        return _taken(b, x, columns[0])
 
     dtype = index_dtype([x.size_of(axis) for axis in range(merged)])
     sizes = [b.size(x, axis) for axis in range(rank)]
     strides = strides_of(b, sizes[:merged])
     terms = [
-        b.add("Gather", offsets(b, sizes[axis], strides[axis], dtype), column, axis=0)
+        _taken(b, offsets(b, sizes[axis], strides[axis], dtype), column)
         for axis, column in enumerate(columns, batch_axes)
     ]
     flat = terms[0]
@@ -74,4 +82,4 @@ def gather_nd(b: Rewriter, node: Node) -> Outputs:
     if not all(x.size_of(axis) for axis in range(merged, rank)):
         b.caveat(Caveat.EMPTY, "a Reshape cannot merge the axes of empty slices")
     rows = b.reshape(x, -1, *sizes[merged:])
-    return b.add("Gather", rows, b.cast(flat, TensorProto.INT64), axis=0)
+    return _taken(b, rows, b.cast(flat, TensorProto.INT64))

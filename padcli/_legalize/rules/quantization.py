@@ -144,8 +144,6 @@ def in_older_types(b: Rewriter, node: Node) -> Outputs:
     assert signature is not None
     if f"tensor({row.name})" not in signature.inputs[2].types:
         return as_arithmetic(b, node)
-    if all(value.dtype == FLOAT for value in (scale, x if is_quantize else node.output)):
-        return None  # it is the quantised type that a runtime lacks
     if is_quantize:
         return b.clone_outputs(b.cast(x, FLOAT), b.cast(scale, FLOAT), zero)
     return b.cast(b.clone(x, b.cast(scale, FLOAT), zero), require_dtype(node.output, scale))

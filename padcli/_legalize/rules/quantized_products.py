@@ -200,5 +200,8 @@ def dynamic_product(
 def scaled_product(
     b: Rewriter, left: Value, right: Value, scale: Value, right_scale: Value, bias: Value | None
 ) -> Value:
-    y = b.add("Mul", b.add("MatMul", left, right), b.add("Mul", scale, lined_up(b, right_scale)))
+    columns = lined_up(b, right_scale)
+    if columns.rank == 1 and (left.rank or 0) > 1:  # OpenCV 4 would compute a vector as a column
+        columns = b.reshape(columns, 1, -1)
+    y = b.add("Mul", b.add("MatMul", left, right), b.add("Mul", scale, columns))
     return b.add("Add", y, b.cast(bias, TensorProto.FLOAT)) if bias else y
