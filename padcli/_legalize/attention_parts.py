@@ -7,6 +7,7 @@ import math
 from onnx import TensorProto
 
 from padcli._ir.core import Node, Value
+from padcli._legalize.extensions import check_rank
 from padcli._rewrite.rewriter import Rewriter
 from padcli._rewrite.rule import CannotConvertError
 
@@ -15,6 +16,7 @@ _SWAP_HEADS = [0, 2, 1, 3]
 
 
 def split_heads(b: Rewriter, x: Value, heads: int) -> Value:
+    check_rank(x, 3)
     width = x.size_of(2)
     if width is not None and width % heads:
         raise CannotConvertError("its heads do not divide its hidden size")

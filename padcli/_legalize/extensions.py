@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 
 from onnx import AttributeProto
 
-from padcli._ir.core import Node
+from padcli._ir.core import Node, Value
 from padcli._rewrite.rewriter import Rewriter
 from padcli._rewrite.rule import CannotConvertError, Outputs, Register, Rewrite, expansion
 from padcli._spec.caveats import Caveat
@@ -87,6 +87,13 @@ def require_default(node: Node, **defaults: object) -> None:
     for name, default in defaults.items():
         if node.get(name, default) != default:
             raise CannotConvertError(f"padcli has no rule for its {name} {node.get(name)}")
+
+
+def check_rank(value: Value | None, *ranks: int) -> None:
+    """Refuse an input that is known to have another rank: the model is invalid."""
+    if value is not None and value.rank not in (None, *ranks):
+        wanted = " or ".join(map(str, ranks))
+        raise CannotConvertError(f"one of its inputs has rank {value.rank}, not {wanted}")
 
 
 def positive_attribute(node: Node, name: str, default: int = 0) -> int:

@@ -24,6 +24,8 @@ def floats(*shape):
         ("float[1,9,1] x, int64 s, float[4] w", "STFT(x, s, w)", "frame_step must be", ""),
         ("float[3,3] x, int64[2,K] i", "GatherND(x, i)", "last axis of its indices", "--dim"),
         ("int32[1,1,2,2] x, float[1,1,1,2] p", "GridSample(x, p)", "not floating", ""),
+        ("float[2,2] x, int64[2] i", "GatherElements(x, i)", "rank 1, not 2", ""),
+        ("float[2] x", "com.microsoft.Attention<num_heads=1>(x, x)", "rank 1, not 3", ""),
         ("float[3] x", "com.microsoft.BiasGelu(x)", "lacks its input bias", ""),
         ("float[3] x", "com.microsoft.Gelu(x, x)", "input number 2", ""),
         ("float[3] x", "com.microsoft.Gelu<novel=1>(x)", "attribute novel", ""),
@@ -91,7 +93,8 @@ def test_an_lstm_with_the_batch_first():
     """ONNX Runtime has no such layout, so the same LSTM runs on transposed data."""
     weights = {"w": floats(2, 8, 3), "r": floats(2, 8, 2)}
     text = """g (float[{x}] x, float[{h}] h) => (float[{y}] y, float[{h}] last) {{
-        y, last = LSTM<hidden_size=2, direction="bidirectional", layout={layout}>(x, w, r, "", "", h)
+        y, last = LSTM<hidden_size=2, direction="bidirectional", layout={layout}>(
+            x, w, r, "", "", h)
     }}"""
     batch_first = model_of(text.format(x="5,4,3", h="5,2,2", y="5,4,2,2", layout=1), **weights)
     time_first = model_of(text.format(x="4,5,3", h="2,5,2", y="4,2,5,2", layout=0), **weights)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from padcli._ir.core import Node, Value
+from padcli._legalize.extensions import check_rank
 from padcli._legalize.require import require_ints
 from padcli._rewrite.rewriter import Rewriter
 from padcli._rewrite.rule import CannotConvertError, Outputs, expansion
@@ -47,6 +48,7 @@ class _Axis:
 def col2im(b: Rewriter, node: Node) -> Outputs:
     """Becomes Gather and ReduceSum for each axis. The image and block shapes must be constant."""
     x, axes = node.operand(0), _axes(node)
+    check_rank(x, 3)
     if len(axes) != 2 and any(axis.dilation > 1 and axis.block > 1 for axis in axes):
         b.caveat(Caveat.KERNEL, "ONNX Runtime gets dilations wrong, except on two axes")
     y, done = x, 1

@@ -9,7 +9,7 @@ from __future__ import annotations
 from onnx import TensorProto
 
 from padcli._ir.core import Node, Value
-from padcli._legalize.extensions import extension
+from padcli._legalize.extensions import check_rank, extension
 from padcli._legalize.flat_indices import index_dtype, offsets, strides_of
 from padcli._legalize.require import counted_from_front, require_rank, require_size
 from padcli._rewrite.rewriter import Rewriter
@@ -22,6 +22,7 @@ def gather_elements(b: Rewriter, node: Node) -> Outputs:
     """Becomes Gather from the flattened data."""
     x, indices = node.operand(0), node.operand(1)
     rank = require_rank(x, indices)
+    check_rank(indices, rank)
     axis = counted_from_front(node.get("axis", 0), rank)
     if rank == 1:
         return _taken(b, x, indices)

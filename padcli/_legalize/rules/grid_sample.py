@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from onnx import TensorProto
 
 from padcli._ir.core import Node, Value
-from padcli._legalize.extensions import INT, STRING, extension
+from padcli._legalize.extensions import INT, STRING, check_rank, extension
 from padcli._legalize.flat_indices import index_dtype, offsets, strides_of, times
 from padcli._legalize.require import kind_of, require_dtype, require_rank
 from padcli._rewrite.rewriter import Rewriter
@@ -34,6 +34,7 @@ def grid_sample(b: Rewriter, node: Node) -> Outputs:
     """Becomes a Gather for each neighbour, and arithmetic."""
     x, grid = node.operand(0), node.operand(1)
     rank, dtype = require_rank(x, grid), require_dtype(x)
+    check_rank(grid, rank)
     mode, padding = _modes(node, rank - 2)
     for caveat in (Caveat.NAN, Caveat.INFINITY):
         b.caveat(caveat, "such a coordinate gives NaN or an index out of range", grid)

@@ -23,6 +23,7 @@ from padcli._legalize.extensions import (
     FLOAT,
     INT,
     STRING,
+    check_rank,
     extension,
     positive_attribute,
     require_default,
@@ -57,6 +58,8 @@ def group_query_attention(b: Rewriter, node: Node) -> Outputs:
         raise CannotConvertError("its kv_num_heads does not divide its num_heads")
     for caveat in (Caveat.NAN, Caveat.INFINITY):
         b.caveat(caveat, "one such element spreads through the cache", *node.inputs[:5])
+    for index in (3, 4, 10):  # the past, and the bias
+        check_rank(node.input(index), 4)
     dtype = require_dtype(node.operand(0))
     q, k, v = _in_heads(b, node, heads, kv_heads)
 

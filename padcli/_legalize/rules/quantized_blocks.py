@@ -25,7 +25,8 @@ _MAX_FLOAT_INDEX = 1 << 23
 def _unpacked(packed: Value, bits: int, rows: Sequence[int]) -> Array:
     """The fields of `bits` bits in each row of bytes, from the low bits up, one in a byte."""
     array = read_constant(packed)
-    assert array is not None
+    if array is None or array.dtype != np.uint8:
+        raise CannotConvertError("its packed weights or zero points are not uint8")
     shifts = np.arange(0, 8, bits, dtype=np.uint8)
     fields = array.reshape(*rows, -1, 1) >> shifts
     fields &= (1 << bits) - 1

@@ -20,6 +20,7 @@ from padcli._legalize.extensions import (
     FLOAT,
     INT,
     INTS,
+    check_rank,
     extension,
     positive_attribute,
     require_default,
@@ -69,6 +70,8 @@ def _from_packed(
     b: Rewriter, node: Node, qkv: Value, mask: Value | None, past: Value | None, bias: Value | None
 ) -> Outputs:
     require_default(node, do_rotary=0, past_present_share_buffer=0)
+    check_rank(node.operand(0), 3)
+    check_rank(past, 5)
     heads, widths = positive_attribute(node, "num_heads"), node.get("qkv_hidden_sizes")
     if not widths:
         widths = [require_size(node.operand(1), 1, "its weights are cut in three") // 3] * 3
@@ -109,6 +112,7 @@ def multi_head_attention(b: Rewriter, node: Node) -> Outputs:
 
     q, k, v = in_heads(query, 0), in_heads(key, 1), in_heads(value, 2)
     past_key, past_value = node.input(6), node.input(7)
+    check_rank(past_key, 4)
     last_seen = _last_keys_seen(b, node, q, past_key and b.size(past_key, 2))
     if last_seen and (q.size_of(2) is None or q.size_of(2) != k.size_of(2)):
         # With more new keys than queries, ONNX Runtime lets the last query see them all.
@@ -192,6 +196,7 @@ def runtime_rotary_embedding(b: Rewriter, node: Node) -> Outputs:
     """Becomes the standard RotaryEmbedding."""
     require_default(node, scale=1.0, is_packed_batching=0)
     x, positions, cos, sin = map(node.operand, range(4))
+    check_rank(x, 3, 4)
     is_flat, heads = require_rank(x) == 3, node.get("num_heads", 0)
     width = node.get("rotary_embedding_dim", 0)
     if is_flat and not width:  # then the cache says how large a head is, whatever num_heads does

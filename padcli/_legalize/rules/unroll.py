@@ -11,7 +11,7 @@ from padcli._analysis.infer import type_sources
 from padcli._io.utf8 import set_text
 from padcli._ir.core import Node, Value
 from padcli._ir.fact import tensor_type
-from padcli._legalize.extensions import FLOAT, FLOATS, INT, STRING, STRINGS, extension
+from padcli._legalize.extensions import FLOAT, FLOATS, INT, STRING, STRINGS, check_rank, extension
 from padcli._legalize.quantized_floats import CAVEATS, note_lost_quantization, note_unquantizable
 from padcli._legalize.recurrent_cell import (
     QUANTIZED_LSTM,
@@ -30,7 +30,7 @@ from padcli._spec.dtypes import numpy_dtype
 MAX_STEPS = 2048
 _STEPS_IN_A_TRIAL = 2  # the others need the same operators
 _SWAP = [1, 0, 2]
-_CAVEATS = (*CAVEATS, Caveat.EMPTY)
+_CAVEATS = (*CAVEATS, Caveat.EMPTY, Caveat.KERNEL)
 _QUANTIZED_FORM = (
     "x w r bias? sequence_lens? initial_h? initial_c? p? w_scale w_zero_point r_scale r_zero_point",
     {
@@ -114,9 +114,12 @@ def _blank(b: Rewriter, cell: Cell, batch: Value) -> Value:
 def _both_directions(b: Rewriter, node: Node, run: Run) -> Outputs:
     dtype, is_batch_first = require_dtype(node.operand(0), node.input(3)), node.get("layout", 0)
     working = working_dtype(dtype)
+    check_rank(node.operand(0), 3)
     if node.op == QUANTIZED_LSTM:
         note_lost_quantization(b)
         note_unquantizable(b, node.operand(0), is_dynamic=True)
+        if node.operand(0).size_of(1) != 1:
+            b.caveat(Caveat.KERNEL, "ONNX Runtime gives each thread's share of a batch its scale")
     b.caveat(Caveat.EMPTY, "a Reshape cannot split the steps of an empty batch", node.operand(0))
 
     def time_first(value: Value) -> Value:
