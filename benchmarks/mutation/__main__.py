@@ -8,6 +8,7 @@ It exits with 1 if 0.5% or more of them pass. docs/verify.md describes the metho
 import argparse
 import collections
 import copy
+import hashlib
 import itertools
 import os
 import sys
@@ -45,20 +46,19 @@ def mutants(names: list[str], seed: int) -> Iterator[Mutant]:
     """Distinct ones, from each model in turn. Two in three are hidden, while there are such."""
     random = np.random.default_rng(seed)
     built = {name: models.build(name, random) for name in names}
-    oracles = {name: Oracle(model, random) for name, model in built.items()}
-    seen = set()
+    oracle, shown_by, used = Oracle(), {}, set()
     for turn in itertools.count():
         name, wants_hidden = names[turn % len(names)], turn // len(names) % 3 > 0
         for _ in range(TRIES_FOR_EACH):
             wrong = copy.deepcopy(built[name])
             fault = faults.plant(wrong, random)
-            if fault is None or (key := wrong.SerializeToString()) in seen:
+            key = hashlib.sha256(wrong.SerializeToString()).digest()
+            if fault is None or key in used:
                 continue
-            found = oracles[name].witness(wrong)
-            if found and found[1] != wants_hidden:
-                continue
-            seen.add(key)
-            if found:
+            if key not in shown_by:
+                shown_by[key] = oracle.shown_by(built[name], wrong)
+            if shown_by[key] == ("edge" if wants_hidden else "ordinary"):
+                used.add(key)
                 if random.random() < 0.5:
                     faults.rename(wrong)
                 yield Mutant(f"{name}: {fault}", built[name], wrong, wants_hidden)

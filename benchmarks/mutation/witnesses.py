@@ -1,5 +1,9 @@
 """Find inputs on which a fault shows, with ONNX Runtime alone and none of the verifier's code."""
 
+import functools
+import multiprocessing
+from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+
 import numpy as np
 import onnxruntime
 from onnx import ModelProto, TensorProto
@@ -8,12 +12,12 @@ CLEAR = 1e-3  # of an output's largest magnitude: 50 times the verifier's tolera
 ORDINARY_TRIES, EDGE_TRIES = 4, 120
 
 
-def session(model: ModelProto) -> onnxruntime.InferenceSession:
+def session(model: bytes) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 4
     options.intra_op_num_threads = 1
-    return onnxruntime.InferenceSession(model.SerializeToString(), options)
+    return onnxruntime.InferenceSession(model, options)
 
 
 def _floats(random, shape, is_edge):
@@ -63,27 +67,44 @@ def _differ(right, wrong) -> bool:
     return not (np.abs(right - wrong) <= CLEAR * np.abs(right).max(initial=1e-30)).all()
 
 
-class Oracle:
-    """A right model's results on ordinary inputs, and then on edge inputs."""
+@functools.cache
+def _right_runs(right: bytes) -> list[tuple[dict, list, bool]]:
+    """The inputs that a model takes, the ordinary ones first, each with its results."""
+    model, random, runs = ModelProto.FromString(right), np.random.default_rng(0), []
+    loaded = session(right)
+    for index in range(ORDINARY_TRIES + EDGE_TRIES):
+        feeds = draw(model, random, is_edge=index >= ORDINARY_TRIES)
+        if (results := _run(loaded, feeds)) is not None:
+            runs.append((feeds, results, index >= ORDINARY_TRIES))
+    return runs
 
-    def __init__(self, model: ModelProto, random: np.random.Generator) -> None:
-        self.runs, right = [], session(model)
-        for index in range(ORDINARY_TRIES + EDGE_TRIES):
-            feeds = draw(model, random, is_edge=index >= ORDINARY_TRIES)
-            if (results := _run(right, feeds)) is not None:
-                self.runs.append((feeds, results, index >= ORDINARY_TRIES))
 
-    def witness(self, mutant: ModelProto) -> tuple[dict[str, np.ndarray], bool] | None:
-        """Inputs that show the fault, and whether it took edge inputs."""
-        try:
-            wrong = session(mutant)
-        except Exception:  # noqa: BLE001 (the fault made it invalid; the errors share no class)
-            return None
-        for feeds, right, is_edge in self.runs:
-            results = _run(wrong, feeds)
-            if results is None or any(map(_differ, right, results)):
-                return feeds, is_edge
+def _shown_by(right: bytes, wrong: bytes) -> str | None:
+    try:
+        loaded = session(wrong)
+    except Exception:  # noqa: BLE001 (the fault made it invalid; the errors share no class)
         return None
+    for feeds, expected, is_edge in _right_runs(right):
+        results = _run(loaded, feeds)
+        if results is None or any(map(_differ, expected, results)):
+            return "edge" if is_edge else "ordinary"
+    return None
+
+
+class Oracle:
+    """Runs mutants in a process of its own, since some make the runtime crash."""
+
+    def __init__(self) -> None:
+        self._pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+
+    def shown_by(self, right: ModelProto, wrong: ModelProto) -> str | None:
+        """Which inputs show the fault: "ordinary" or "edge" ones, or None that were tried."""
+        models = right.SerializeToString(), wrong.SerializeToString()
+        try:
+            return self._pool.submit(_shown_by, *models).result()
+        except BrokenProcessPool:
+            self.__init__()
+            return None
 
 
 def _run(model: onnxruntime.InferenceSession, feeds):

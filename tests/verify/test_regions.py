@@ -200,6 +200,13 @@ def test_an_if_that_only_an_empty_input_takes_is_run_alone():
     assert verify_pair(floats(nodes), strict=True).verdict == "pass"
 
 
+def test_a_threshold_that_no_input_meets_earns_no_pass():
+    text = """g (float[1, 2, 4] boxes, float[1, 1, 2] scores) => (int64[n, 3] y)
+        <int64[1] most = {2}, float[1] overlap = {«0.5|0.4999»}> {
+        y = NonMaxSuppression(boxes, scores, most, overlap) }"""
+    assert verify_pair(pair(text)).verdict != "pass"
+
+
 SELECTIONS = {
     "Compress": "s = Compress(x, m)",
     "NonZero": "s = NonZero(m)",

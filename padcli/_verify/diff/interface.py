@@ -62,11 +62,22 @@ def _outputs(a: ModelProto, b: ModelProto, labels: Labels) -> Iterator[tuple[boo
         return
     for name, ours, theirs in zip(names[0], a.graph.output, b.graph.output, strict=True):
         is_declared = ours.type.WhichOneof("value") and theirs.type.WhichOneof("value")
-        if is_declared and describe_type(ours.type) != describe_type(theirs.type):
+        if is_declared and not _only_refines(ours.type, theirs.type):
             yield (
                 not _same_type(ours.type, theirs.type),
                 _both("output", name, ours.type, theirs.type, labels),
             )
+
+
+def _only_refines(a: TypeProto, b: TypeProto) -> bool:
+    """Whether `b` is `a`, apart from sizes that `a` leaves free and `b` fixes."""
+    ours, theirs = type_from_proto(a).dims, type_from_proto(b).dims
+    if ours is None or theirs is None or not _same_kind(a, b):
+        return describe_type(a) == describe_type(b)
+    sizes = zip(ours, theirs, strict=True)
+    return all(
+        old == new or (isinstance(new, int) and not isinstance(old, int)) for old, new in sizes
+    )
 
 
 def _same_type(a: TypeProto, b: TypeProto) -> bool:

@@ -23,7 +23,7 @@ _SMALL, _LARGE = 1 << 13, 1 << 18  # elements of all inputs together
 _SEVERAL_HUNDRED, _SEVERAL_THOUSAND = 301, 4201
 _BOUNDARIES, _MAX_BOUNDARIES = range(8, 1 << 14), 4  # the usual sizes cover smaller ones
 _MAX_VARIED_AXES = 4
-_ENOUGH_DRAWN, _MAX_DRAWS = 256, 16  # elements for each pattern, where a choice is made
+_ENOUGH_DRAWN, _MAX_DRAWS = 256, 8  # elements for each pattern, where a choice is made
 _ROWS_AT_ONCE, _MAX_ROW_TRIALS = 1 << 19, 4096  # elements of a table; trials at a fixed shape
 
 
@@ -95,7 +95,7 @@ class RegionTrials:
         rows = [DATA_TYPES[self._infos[0].dtype(value)] for value in self._made_up]
         elements = max(self._elements(shapes), 1)
         is_few = self.region.needs_few_trials or elements > _LARGE
-        draws = min(_ENOUGH_DRAWN // elements, _MAX_DRAWS if self.traits.chooses else 2)
+        draws = min(_ENOUGH_DRAWN // elements, _MAX_DRAWS if self.traits.chooses else 4)
         for draw in range(max(draws, 1) if rows and (self.traits.chooses or not is_few) else 1):
             yield from (self._trial(edge, shapes) for edge in edges_for(rows, is_few, draw))
 

@@ -38,6 +38,7 @@ FLOATS: dict[str, _Pattern] = {
     "NaN": lambda r, n: _sprinkled(r, n, [math.nan]),
     "infinite values": lambda r, n: _sprinkled(r, n, [math.inf, -math.inf]),
     "values between 0 and 1": lambda r, n: r.uniform(0.02, 0.98, n),
+    "values near 1": lambda r, n: r.normal(1, 0.15, n),
     "values of 10": lambda r, n: r.standard_normal(n) * 10,
     "values of 100": lambda r, n: r.standard_normal(n) * 100,
     "values under -100": lambda r, n: r.uniform(-200, -100, n),

@@ -145,7 +145,7 @@ class Verifier:
         found = found or find_unchecked(
             self.plan, agreed, self.regions.branches_run(), self.regions.never_varied()
         )
-        return [*found, *self.regions.unchecked] or self._unconfirmed()
+        return [*found, *self.regions.follow_up.unchecked] or self._unconfirmed()
 
     def _unconfirmed(self) -> list[Unchecked]:
         """This costs a load and some runs, so it comes last, and once for the runs so far."""
@@ -238,7 +238,7 @@ class Verifier:
             inner_values=len(self.plan.probed) - len(set(self.plan.outputs)),
             notes=(*report.notes, *noise_notes(outputs), *self._notes()),
             saved_inputs=saved,
-            warnings=tuple(self.regions.warnings()),
+            warnings=tuple(self.regions.follow_up.warnings()),
         )
 
     def _notes(self) -> list[str]:

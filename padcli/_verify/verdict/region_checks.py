@@ -1,63 +1,42 @@
-"""Run every changed region alone, and decide what each difference means for the whole model."""
+"""Run every changed region alone, and keep the differences that can matter to the whole model."""
 
 from __future__ import annotations
 
 import functools
-import itertools
 import math
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
 
 from onnx import TensorProto
 
 from padcli._ir.constants import read_constant
 from padcli._ir.core import Graph, Node, Value
-from padcli._ir.node_groups import name_nodes
 from padcli._runtimes.process import HaltedError, RejectedError
-from padcli._spec.caveats import Caveat
-from padcli._spec.traits import DATA_DEPENDENT_SHAPE
 from padcli._verify.diff.graph_diff import Pair
 from padcli._verify.diff.regions import Region
 from padcli._verify.diff.value_ranges import Range, ValueRanges
 from padcli._verify.execute.instrument import can_probe
 from padcli._verify.execute.region_runs import Evidence, Mismatch, RegionRunner
 from padcli._verify.execute.region_trials import RegionTrials, has_other_shape
-from padcli._verify.execute.runs import ColumnsRequest, Run, Runs
+from padcli._verify.execute.runs import Runs
 from padcli._verify.execute.sessions import Feeds
 from padcli._verify.inputs.constraints import COMPARES
-from padcli._verify.inputs.edge_values import LARGEST_CONSTANT, Kind
-from padcli._verify.inputs.search import InputRequest
+from padcli._verify.inputs.edge_values import LARGEST_CONSTANT
 from padcli._verify.verdict.assumptions import out_of_range
 from padcli._verify.verdict.classify import Finding
-from padcli._verify.verdict.coverage import Unchecked, grouped, unchecked_at
+from padcli._verify.verdict.coverage import Unchecked, unchecked_at
 from padcli._verify.verdict.excuses import Excuses
+from padcli._verify.verdict.follow_up import FINITE, FollowUp, Tested
 from padcli._verify.verdict.tolerance import Tolerance
-from padcli._verify.verdict.witness import WitnessSearch, starts_in
+from padcli._verify.verdict.witness import WitnessSearch
 
-_FINITE: tuple[Kind, ...] = ("finite", "large-integer")
-_NONFINITE: tuple[Kind, ...] = ("nan", "infinity")
-_HEADINGS = {caveat.key: caveat.heading for caveat in Caveat}
-_OTHER_INPUTS = "results can differ on other inputs than the samples"
-_RULE_IT_OUT = "pass --input-range if such values cannot arise, or --inputs that show them"
-_MAX_NAMED, _MAX_FOLLOWED = 3, 8
-
-
-@dataclass(eq=False)
-class Tested:
-    """A region, with what running it alone has shown."""
-
-    region: Region
-    trials: RegionTrials
-    base: Run  # that gave it its shapes
-    evidence: Evidence
-
-    def mismatch(self, *kinds: Kind) -> Mismatch | None:
-        found = [each for each in self.evidence.mismatches if each.trial.kind in kinds]
-        return min(found, key=lambda each: each.is_lost_in_first, default=None)
+# Made-up inputs seldom meet the thresholds and words that these, and ai.onnx.ml, decide by.
+_SETTINGS_HIDE = frozenset({"NonMaxSuppression", "RegexFullMatch", "StringNormalizer"}) | {
+    *("StringSplit", "TfIdfVectorizer")
+}
 
 
 class RegionChecks:
-    """Tests each region once, and gathers what is left unchecked or has to be warned of."""
+    """Tests each region once, and hands those that differ to a FollowUp."""
 
     def __init__(
         self,
@@ -75,13 +54,8 @@ class RegionChecks:
     def _reset(self) -> None:
         self._tested: dict[Region, Tested | None] = {}
         self._judged: set[Region | Pair] = set()
-        self._warned: dict[str, list[Unchecked]] = {}
-        self.unchecked: list[Unchecked] = []
+        self.follow_up = FollowUp(self._runs, self._witnesses, self._is_strict)
         self.ruled_out = 0  # regions that differ only on values that cannot arise
-
-    @property
-    def count(self) -> int:
-        return sum(len(region.alike) for region, tested in self._tested.items() if tested)
 
     @property
     def not_run_alone(self) -> list[Pair]:
@@ -116,12 +90,6 @@ class RegionChecks:
         limits = self._ranges[self._plan.diff.side_of(value.graph)].of(value)
         return limits.low == limits.high
 
-    def warnings(self) -> Iterator[str]:
-        for heading, items in self._warned.items():
-            parts = [f"{name_nodes(group)} {group.reason}".rstrip() for group in grouped(items)]
-            rest = ["and others"] * (len(parts) > _MAX_NAMED)
-            yield f"{heading}: {'; '.join([*parts[:_MAX_NAMED], *rest])}"
-
     def differing_versions(self) -> list[Pair]:
         """The nodes in another version whose operator differs alone, for whole runs to probe."""
         tested = (
@@ -147,21 +115,13 @@ class RegionChecks:
         self._drop_what_cannot_arise([each for each in tested if self._drop_declared(each)])
         for each in tested:
             self._drop_declared(each)
-            self.unchecked += self._unexercised(each)
+            self.follow_up.unchecked += self._unexercised(each)
         differing = [each for each in tested if each.evidence.mismatches]
         if differing:
             self._plan.compare_too(self.differing_versions())
-        if finding := self._in_small_columns(differing):
-            return finding
-        if not may_generate:
-            self._warn_beside_samples(differing)
-            return None
-        return (
-            self._on_finite_values(differing)
-            or self._on_other_sizes(differing)
-            or self._on_nonfinite_values(differing)
-            or self._in_whole_runs_only()
-        )
+        ends = {end for end in self.not_run_alone if end not in self._judged}
+        self._judged |= ends
+        return self.follow_up.run(differing, ends, may_generate)
 
     def _test(self, region: Region) -> Tested | None:
         """It is put off while the branch that it starts in has not run."""
@@ -221,11 +181,24 @@ class RegionChecks:
     def _confirming_feeds(self) -> Iterator[Feeds]:
         usual = self._runs.ordinary_feeds
         yield from usual[:2]
-        yield from self._witnesses.edge_feeds(usual[0], _FINITE)
+        yield from self._witnesses.edge_feeds(usual[0], FINITE)
 
     def _unexercised(self, tested: Tested) -> Iterator[Unchecked]:
         if tested.trials.misses_rows:
             yield unchecked_at(tested.region.end, "its table could not be compared in every row")
+        end, node = tested.region.end, tested.region.end.a.producer
+        hides = node and (node.op in _SETTINGS_HIDE or node.domain == "ai.onnx.ml")
+        if hides and end.parameters_changed and not tested.evidence.mismatches:
+            first, second = (side.nodes[-1] for side in tested.region.sides)
+            if (
+                first.schema
+                and second.schema
+                and first.schema.since_version == second.schema.since_version
+            ):
+                yield unchecked_at(end, "a setting changed, but no input made that show")
+        yield from self._stuck_conditions(tested)
+
+    def _stuck_conditions(self, tested: Tested) -> Iterator[Unchecked]:
         if tested.region.needs_few_trials or tested.trials.traits.held:
             return
         for condition, outcomes in tested.evidence.outcomes.items():
@@ -242,121 +215,6 @@ class RegionChecks:
                 if not (is_for_infinity or self._is_constant(condition)):
                     reason = "its condition went the same way on every input"
                     yield Unchecked(node, node.label, reason)
-
-    def _search(self, differing: Sequence[Tested], feeds: Iterator[Feeds]) -> Finding | None:
-        requests = (InputRequest(0, each, is_optional=True) for each in feeds)
-        is_wanted = starts_in([tested.region for tested in differing], self._runs)
-        return self._witnesses.first(requests, is_wanted) if differing else None
-
-    def _edge_feeds(self, differing: Sequence[Tested], kinds: Sequence[Kind]) -> Iterator[Feeds]:
-        for tested in differing[:_MAX_FOLLOWED]:
-            found = [each for each in tested.evidence.mismatches if each.trial.kind in kinds]
-            for mismatch in found[:2]:
-                yield from self._witnesses.same_values(tested.base.feeds, mismatch.trial)
-        numbers = sorted({n for t in differing for side in t.trials.traits.numbers for n in side})
-        for base in list(dict.fromkeys(tested.base for tested in differing))[:2]:
-            yield from self._witnesses.edge_feeds(base.feeds, kinds, numbers)
-
-    def _in_small_columns(self, differing: list[Tested]) -> Finding | None:
-        small = [t for t in differing if any(m.is_in_small_column for m in t.evidence.mismatches)]
-        feeds = self._runs.ordinary_feeds[:_MAX_FOLLOWED] if small else []
-        requests = (ColumnsRequest(0, each, is_optional=True) for each in feeds)
-        return self._witnesses.first(requests, starts_in([t.region for t in small], self._runs))
-
-    def _on_finite_values(self, differing: list[Tested]) -> Finding | None:
-        found = {tested: each for tested in differing if (each := tested.mismatch(*_FINITE))}
-        feeds = self._edge_feeds(list(found), _FINITE)
-        if finding := self._search(list(found), feeds):
-            return finding
-        for tested, mismatch in found.items():
-            if mismatch.is_lost_in_first:
-                reason = f"on {mismatch.trial.name}, only the first model gives NaN or an infinity"
-                self._warn(_HEADINGS["nan"], tested, reason)
-            else:
-                reason = f"alone it differs on {mismatch.trial.name}, but no input made that show"
-                self.unchecked += _each_member(tested, reason)
-        return None
-
-    def _on_other_sizes(self, differing: list[Tested]) -> Finding | None:
-        """A size that the whole model does not take, or does not pass on, cannot arise."""
-        selects = any(node.op in DATA_DEPENDENT_SHAPE for node in self._runs.a.order)
-        selects |= any(each.sets_size for each in self._runs.search.constraints.inputs.values())
-        shown: dict[str, Finding | None] = {}
-        for tested in differing:
-            trials = {
-                (m.trial.size, m.trial.usual_size): m.trial for m in tested.evidence.mismatches
-            }
-            for trial in (trial for trial in trials.values() if trial.size is not None):
-                requests, could_try = self._witnesses.resized(tested.base, trial)
-                key = repr([request.sizes for request in requests])
-                if key not in shown:
-                    shown[key] = self._witnesses.first(requests, lambda each: not each.agrees)
-                finding = shown[key]
-                is_empty = finding is not None and 0 in finding.run.request.sizes.values()
-                if finding and finding.kind == "differ" and (self._is_strict or not is_empty):
-                    return finding
-                if trial.size == 0 and (is_empty or (selects and not finding)):
-                    self._warn(_HEADINGS["empty"], tested)
-                elif finding or not could_try:
-                    reason = f"alone it differs on {trial.name}, but no input made that show"
-                    self.unchecked += _each_member(tested, reason)
-        return None
-
-    def _on_nonfinite_values(self, differing: list[Tested]) -> Finding | None:
-        found = [tested for tested in differing if tested.mismatch(*_NONFINITE)]
-        # Finite inputs may turn into NaN on the way, and then no warning will do.
-        inner = [t for t in found if not all(value.is_input for value in t.region.data_inputs)]
-        feeds = (
-            f
-            for t in inner[:1]
-            for f in self._witnesses.edge_feeds(t.base.feeds, _FINITE, few=True)
-        )
-        if finding := self._search(inner, feeds):
-            return finding
-        if self._is_strict and (
-            finding := self._search(found, self._edge_feeds(found, _NONFINITE))
-        ):
-            return finding
-        for tested, kind in itertools.product(found, _NONFINITE):
-            if tested.mismatch(kind):
-                self._warn(_HEADINGS[kind], tested)
-        return None
-
-    def _in_whole_runs_only(self) -> Finding | None:
-        ends = {end for end in self.not_run_alone if end not in self._judged}
-        self._judged |= ends
-        if not ends or self._runs.sessions.on_reference:
-            return None
-        feeds = self._witnesses.edge_feeds(self._runs.ordinary_feeds[0], _FINITE)
-        standing_for = self._plan.compared_pairs
-
-        def is_wanted(finding: Finding) -> bool:
-            is_theirs = any(not ends.isdisjoint(standing_for.get(s, ())) for s in finding.starts)
-            return finding.kind == "differ" and (is_theirs or not finding.starts)
-
-        return self._witnesses.first(
-            (InputRequest(0, f, is_optional=True) for f in feeds), is_wanted
-        )
-
-    def _warn_beside_samples(self, differing: list[Tested]) -> None:
-        """The user asked for a verdict on their samples, so other inputs are only warned of."""
-        for tested in differing:
-            for trial in {m.trial.kind: m.trial for m in tested.evidence.mismatches[::-1]}.values():
-                reason = f"alone it differs on {trial.name}"
-                self._warn(_HEADINGS.get(trial.kind, _OTHER_INPUTS), tested, reason)
-
-    def _warn(self, heading: str, tested: Tested, detail: str = "") -> None:
-        reason = f"({detail})" if detail else ""
-        if self._is_strict:
-            self.unchecked += _each_member(
-                tested, f"{heading} {reason}".rstrip(), "leave out --strict"
-            )
-        else:
-            self._warned.setdefault(heading, []).extend(_each_member(tested, reason))
-
-
-def _each_member(tested: Tested, reason: str, hint: str = _RULE_IT_OUT) -> list[Unchecked]:
-    return [unchecked_at(member.end, reason, hint) for member in tested.region.alike]
 
 
 def _tried(trials: RegionTrials, ranges: dict[Value, Range]) -> Evidence:
