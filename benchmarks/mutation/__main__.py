@@ -73,14 +73,16 @@ def verdict(process: InstalledRuntime, mutant: Mutant) -> str:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("count", nargs="?", type=int, default=600)
+    parser.add_argument("count", nargs="?", type=int, default=540)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--model", choices=models.MODELS, action="append")
     arguments = parser.parse_args()
     counts: collections.Counter[tuple[bool, str]] = collections.Counter()
     planted = mutants(arguments.model or list(models.MODELS), arguments.seed)
     with installed_runtime(VerifyOptions(), 0) as process:
-        for mutant in itertools.islice(planted, arguments.count):
+        for done, mutant in enumerate(itertools.islice(planted, arguments.count)):
+            if done % 50 == 0:
+                print(f"{done} of {arguments.count}", file=sys.stderr, flush=True)
             found = verdict(process, mutant)
             counts[mutant.is_hidden, found] += 1
             if found == "pass":

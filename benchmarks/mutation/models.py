@@ -96,7 +96,7 @@ MODELS = {
         {"b1": (4,), "gains": (8, 4), "w1": (4, 4)},
     ),
     "positions": (
-        "(float[1, s, 4] x) => (float[1, s, 4] y)",
+        "(float[1, long, 4] x) => (float[1, long, 4] y)",
         """size = Shape <start = 1, end = 2> (x)  length = Squeeze(size)  at = Range(i0, length, i1)
         f = Cast <to = 1> (at)  col = Unsqueeze(f, last)  an = Mul(col, rates)  si = Sin(an)
         h = Add(x, si)  age = Sub(length, at)  window = Constant <value = int64 {512}> ()

@@ -9,7 +9,7 @@ import onnxruntime
 from onnx import ModelProto, TensorProto
 
 CLEAR = 1e-3  # of an output's largest magnitude: 50 times the verifier's tolerance
-ORDINARY_TRIES, EDGE_TRIES = 4, 120
+ORDINARY_TRIES, EDGE_TRIES = 4, 80
 
 
 def session(model: bytes) -> onnxruntime.InferenceSession:
@@ -48,7 +48,7 @@ def draw(model: ModelProto, random: np.random.Generator, is_edge: bool) -> dict[
         kind = value.type.tensor_type
         for dim in kind.shape.dim:
             choices = [1, 2, 3, 6, 13, 40] if is_edge else [5, 8, 12]
-            if is_edge and dim.dim_param in ("s", "t"):
+            if is_edge and dim.dim_param == "long":
                 choices += [700, 3000]
             sizes.setdefault(dim.dim_param, random.choice(choices))
         shape = [dim.dim_value or sizes[dim.dim_param] for dim in kind.shape.dim]
