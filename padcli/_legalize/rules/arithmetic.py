@@ -24,6 +24,7 @@ from padcli._rewrite.rule import (
     expansion,
     upgrade,
 )
+from padcli._spec.caveats import Caveat
 from padcli._spec.dtypes import numpy_dtype
 
 _MAX_AXES = 64
@@ -124,7 +125,7 @@ def integer_relu(b: Rewriter, node: Node) -> Outputs:
     return b.add("Max", x, b.scalar(0, x.dtype))
 
 
-@dtype_fallback("Pow")
+@dtype_fallback("Pow", caveats=[Caveat.KERNEL])
 def mixed_pow(b: Rewriter, node: Node) -> Outputs:
     """Mixed types are computed in the wider one; an integer power becomes Mul."""
     x, y = node.operand(0), node.operand(1)
@@ -141,6 +142,8 @@ def mixed_pow(b: Rewriter, node: Node) -> Outputs:
             TensorProto.FLOAT if is_narrow and dtype != TensorProto.DOUBLE else TensorProto.DOUBLE
         )
     elif number in range(1, _MAX_FACTORS) and (y.rank == 0 or require_rank(x) >= require_rank(y)):
+        if dtype == TensorProto.INT64 and number not in (2, 3):
+            b.caveat(Caveat.KERNEL, "ONNX Runtime rounded results beyond 2^53, which are now exact")
         return _power_by_squaring(b, x, int(number or 0))
     elif dtype == TensorProto.INT32:
         wider = TensorProto.DOUBLE

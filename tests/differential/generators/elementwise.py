@@ -95,7 +95,6 @@ def mod(g):
 
     y = g.input(dtype, g.broadcastable(shape), None if dtype in FLOATS else not_zero)
     fmod = 1 if dtype in FLOATS and g.opset < 28 else g.maybe(0, 1)
-    g.departs = lambda _, x: (np.abs(x.astype(np.float64)) >= 2**53).any()
     g.node(g.input(dtype, shape), y, fmod=fmod)
 
 
