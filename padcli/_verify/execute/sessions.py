@@ -18,7 +18,7 @@ from padcli._verify.execute.instrument import Instrumentation, InstrumentedModel
 
 Feeds = dict[str, Any]
 _PROBE_BYTES = 96 << 20  # that one run keeps alive; more probes take more runs
-_GUESSED_SIZE = 24
+_GUESSED_SIZE, _MAX_GUESSED_AXES = 24, 3  # further free axes come from splitting those
 
 
 class LoadError(Exception):
@@ -139,7 +139,9 @@ def _batches(probes: tuple[Value, ...]) -> list[tuple[Value, ...]]:
     held = 0
     for value in probes:
         row = DATA_TYPES.get(value.dtype)
-        count = math.prod(_GUESSED_SIZE if size is None else size for size in value.shape or ())
+        shape = value.shape or ()
+        count = math.prod(size for size in shape if size is not None)
+        count *= _GUESSED_SIZE ** min(shape.count(None), _MAX_GUESSED_AXES)
         is_kept_anyway = value.is_output and value.graph.is_main
         size = 0 if is_kept_anyway else count * (row.bits // 8 if row else 4)
         if held and held + size > _PROBE_BYTES:
