@@ -147,7 +147,9 @@ def _padding(s: Sizes) -> Iterator[Case]:
         yield case("Pad", x, constant([*others, 1, *others, 2]), mode=mode, opset=opset)
         yield case("Pad", x, constant([1, *others, 1, *others]), mode=mode, opset=opset)
         yield case("Pad", x, constant([*others, -1, *others, 2]), mode=mode, opset=opset)
-    yield case("Pad", x, constant([*others, s[-1] + 2, *others, 0]), mode="wrap", opset=19)
+        if mode != "reflect":
+            long = constant([*others, s[-1] + 2, *others, 0])
+            yield case("Pad", x, long, mode=mode, opset=opset)
     yield case("Pad", x, constant([*others, 1, *others, 2]), number(1))
     yield case("Pad", x, constant([*others, 1, *others, 2]), weights(1))
     yield case("Pad", x, constant([1, 2]), None, constant([-1]))

@@ -48,6 +48,14 @@ def _pads_outer_axes(node: Node) -> bool:
     return any(axis % rank < rank - 2 for axis in padded if rank)
 
 
+def _pads_past_axis(node: Node) -> bool:
+    """By more than the axis holds, where its size is known."""
+    amounts, data = _integers(node, "pads", 1), node.operand(0)
+    axes = _integers(node, "axes", 3) or list(range(len(amounts) // 2))
+    pairs = zip(axes * 2, amounts, strict=False)
+    return any(amount > (data.size_of(axis) or amount) for axis, amount in pairs)
+
+
 def _has_asymmetric_pads(node: Node) -> bool:
     pads = list(node.get("pads", []))
     return pads[: len(pads) // 2] != pads[len(pads) // 2 :]
@@ -148,6 +156,7 @@ FORMS = {
     ),
     "a higher rank": Form("Expand", lambda node: node.output.rank != node.operand(0).rank),
     "negative pads": Form("Pad", _has_negative("pads", 1)),
+    "pads longer than the axis": Form("Pad", _pads_past_axis),
     "pads on outer axes": Form("Pad", _pads_outer_axes),
     "a fill that is no scalar": Form(
         "Pad", lambda node: bool(node.input(2) and node.operand(2).rank)
