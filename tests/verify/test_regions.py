@@ -193,6 +193,16 @@ def test_cancellation_inside_a_region_is_rounding():
     assert report.verdict == "pass", report
 
 
+def test_a_folded_constant_that_is_one_step_off_is_rounding():
+    rate = np.float32([0.9])
+    text = XY + "{ «f = Abs(r)|»  t = Mul(steps, «f|r»)  s = Sin(t)  y = Add(x, s) }"
+    models = pair(
+        text, r=[rate, np.nextafter(rate, 1, dtype="f4")], steps=np.float32([1, 5e3, 7e3, 9e3])
+    )
+    report = verify_pair(models)
+    assert (report.verdict, report.outputs[0].verdict) == ("pass", "noisy")
+
+
 def test_an_if_that_only_an_empty_input_takes_is_run_alone():
     nodes = """«y = Neg(x)|s = Size(x)  c = Cast <to = 9> (s)
         y = If(c) <then_branch = t () => (float[n, 4] p) { p = Neg(x) },

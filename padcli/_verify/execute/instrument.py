@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
@@ -85,6 +86,10 @@ class InstrumentedModel:
             self._force(branch)
         self._finish()
 
+    @functools.cached_property
+    def _initializers(self) -> dict[str, TensorProto]:
+        return {text(tensor.name): tensor for tensor in self.proto.graph.initializer}
+
     def _name(self) -> str:
         self._count += 1
         name = f"padcli_{self._count}"
@@ -139,10 +144,11 @@ class InstrumentedModel:
                 set_text(self._first[main][-1], "output", [value.name])
 
     def _replace(self, value: Value) -> str:
-        assert value.producer is not None
-        computed, outputs = self._name(), value.producer.outputs
-        node = self._node(value.producer)
-        node.output[outputs.index(value)] = computed
+        computed = self._name()
+        if value.producer:
+            self._node(value.producer).output[value.producer.outputs.index(value)] = computed
+        else:
+            self._initializers[value.name].name = computed
         self.feeds[value] = self._name()
         dtype = self._info.dtype(value)
         self.proto.graph.input.add(name=self.feeds[value], type=tensor_type(dtype).proto)

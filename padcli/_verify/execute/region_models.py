@@ -38,7 +38,7 @@ _EXACT = EXACT_IN_WIDER_DTYPE | _CHOOSES | {"Abs", "And", "Cast", "CastLike", "N
 # Their error is a float step at 1, however small the result.
 _APPROXIMATES = frozenset(
     {"Celu", "Elu", "Erf", "Exp", "Gelu", "Log", "LogSoftmax", "Mish", "ReduceLogSumExp", "Selu"}
-    | {"GRU", "LSTM", "RNN", "Sigmoid", "Softplus", "Swish", "Tanh"}
+    | {"DynamicQuantizeLSTM", "GRU", "LSTM", "RNN", "Sigmoid", "Softplus", "Swish", "Tanh"}
 )
 _INDEXES = ("Gather", "GatherElements", "Scatter", "ScatterElements")
 _SIZE_OPERANDS = {"OneHot": (1,), "NonMaxSuppression": (2,), "CumSum": (1,), "Trilu": ()}

@@ -38,6 +38,7 @@ class Trial:
     arrays: dict[Value, Array]
     size: int | None = None  # that some free axes were set to
     usual_size: int = 1  # that those axes had before
+    may_be_tied: bool = False  # to other inputs' sizes, so that the model never has these together
 
     @property
     def kind(self) -> Kind:
@@ -88,7 +89,7 @@ class RegionRunner:
             )
             for index, model in enumerate(self._models)
         ]
-        self._usual_magnitude = 0.0  # of its result on ordinary values
+        self._usual_magnitude = 0.0  # of its result on ordinary values; mostly 1 or more
 
     def run(self, trials: Iterable[Trial], evidence: Evidence) -> Evidence:
         for batch in _batches(trials, _LOAD_BYTES):
@@ -104,6 +105,14 @@ class RegionRunner:
                     self._note_conditions((ours, theirs), evidence)
                     self._compare(trial, ours[RESULT].load(), theirs[RESULT].load(), evidence)
         return evidence
+
+    def calibrate(self, trial: Trial) -> None:
+        """Learn the magnitude of an ordinary result, before a trial that may be far from one."""
+        random, arrays = np.random.default_rng(0), dict(trial.arrays)
+        for value, array in arrays.items():
+            if array.dtype.kind == "f" and value not in self.traits.held:
+                arrays[value] = np.asarray(random.standard_normal(array.shape), array.dtype)
+        self.run([dataclasses.replace(trial, arrays=arrays)], Evidence())
 
     def _results(self, index: int, trials: Sequence[Trial]) -> list[Results | str]:
         """For each trial, one side's results or its error."""
@@ -140,7 +149,8 @@ class RegionRunner:
         if difference.sample is not None and len(evidence.samples) < 2:
             evidence.samples |= {difference.sample, *([None] * difference.is_varied)}
         if not self._usual_magnitude and isinstance(ours, np.ndarray) and ours.dtype.kind == "f":
-            self._usual_magnitude = _magnitude(ours)
+            magnitude = _magnitude(ours)  # a few elements may be small by chance
+            self._usual_magnitude = max(magnitude, min(1.0, 1e3 * magnitude))
         if difference.is_identical:
             return
         rtol = self._tolerance.of_inner(self.region.end, difference)
@@ -152,6 +162,7 @@ class RegionRunner:
         atol, has_noise = self._absolute_tolerance(trial, ours), self._may_be_rounding(trial)
         wrong = beyond_tolerance(ours, theirs, rtol, atol, by_columns=has_noise)
         if not wrong.any():
+            evidence.rounded += difference.error > rtol
             return
         if has_noise:
             noise = NOISE_MULTIPLE * self._noise(trial, ours)

@@ -132,6 +132,7 @@ class RegionTrials:
         bounds = [int(n) for n in sorted(one_sided) if n % 1 == 0 and int(n) in _BOUNDARIES]
         sizes = [0, 1, 2, _SEVERAL_HUNDRED, *[_SEVERAL_THOUSAND] * (not self.traits.is_quadratic)]
         sizes += [bound + step for bound in bounds[-_MAX_BOUNDARIES:] for step in (0, 2)]
+        in_all = [v for v in shapes if all(any(v is each for each, _ in axes) for axes in groups)]
         for axes, size in itertools.product(groups[:_MAX_VARIED_AXES], sizes):
             usual = shapes[axes[0][0]][axes[0][1]]
             resized = _with_size(shapes, axes, size)
@@ -140,7 +141,8 @@ class RegionTrials:
             is_wanted = size < 2 or not self.region.needs_few_trials
             fits = self._elements(resized) <= _LARGE and self._is_cheap(resized, shapes)
             if size != usual and is_wanted and fits:
-                yield replace(self._trial(Edge(), resized), size=size, usual_size=usual)
+                trial = self._trial(Edge(), resized)
+                yield replace(trial, size=size, usual_size=usual, may_be_tied=not in_all)
 
     def _is_cheap(self, resized: Shapes, shapes: Shapes) -> bool:
         """Whether its result stays small: a mask, say, grows with the square of a length."""

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from onnx import TensorProto
 
 from padcli._ir.core import Graph, Value
 from padcli._progress import Progress
@@ -290,8 +291,9 @@ class Runs:
 
     def _can_feed(self, run: Run, pair: Pair) -> bool:
         has_dtype = self.b.dtype(pair.b) and not self.b.is_narrow(pair.b)
-        is_computed = pair.b.graph.is_main and pair.b.producer
-        return bool(has_dtype and is_computed and pair.a in run.a.values)
+        is_stored = isinstance(pair.b.initializer, TensorProto) and self.b.proto.ir_version > 3
+        is_inner = pair.b.graph.is_main and (pair.b.producer or is_stored) and not pair.b.is_input
+        return bool(has_dtype and is_inner and pair.a in run.a.values)
 
     def _as_equal(self, run: Run, pairs: Iterable[Pair]) -> Differences:
         return {p: measure(run.a.values[p.a].load(), run.a.values[p.a].load()) for p in pairs}

@@ -14,6 +14,7 @@ from padcli._verify.execute.runs import Differences, Run, Runs
 from padcli._verify.verdict.propagation import DifferencePropagation
 from padcli._verify.verdict.tolerance import NOISE_MULTIPLE, Tolerance
 
+_LAST_BITS = 1 / 64  # of a tolerance: between two and three steps of a float
 # noisy: the outputs are apart, but only by rounding that the first model amplifies as well.
 Kind = Literal["agree", "noisy", "hidden", "unstable", "differ"]
 
@@ -98,7 +99,11 @@ def _judge_output(
         if is_from_rounding and noise == math.inf and not tolerance.is_user_set:
             return "noisy"  # it goes with the rounding, and rounding tips the first model too
         return "unstable" if is_from_rounding or noise == math.inf else "differ"
-    if tolerance.is_user_set or difference.error > NOISE_MULTIPLE * noise:
+    if tolerance.is_user_set:
+        return "differ"
+    if not starts and _is_last_bits_amplified(runs, tolerance, run, local, output):
+        return "noisy"
+    if difference.error > NOISE_MULTIPLE * noise:
         return "differ"
     if not starts:
         return "noisy"
@@ -110,6 +115,19 @@ def _judge_output(
     # The caller runs such a region alone, to see whether its own rounding explains it.
     is_isolated = all(each.is_identical for each in sources) and runs.plan.cutter.cut(start)
     return "differ" if exceeds_noise or is_isolated else "unstable"
+
+
+def _is_last_bits_amplified(
+    runs: Runs, tolerance: Tolerance, run: Run, local: Differences, output: Pair
+) -> bool:
+    """As when a folded constant is one step off. Moving the inputs does not show such noise."""
+    difference = run.differences[output]
+    own = [(pair, local[pair]) for pair in runs.plan.compared_pairs if pair in local]
+    return (
+        difference.error <= tolerance.ceiling(output, difference)
+        and local[output].error <= tolerance.of_output(output, local[output])
+        and all(each.error <= _LAST_BITS * tolerance.rounding(pair, each) for pair, each in own)
+    )
 
 
 def _outputs_out_of_tolerance(runs: Runs, tolerance: Tolerance, run: Run) -> list[Pair]:

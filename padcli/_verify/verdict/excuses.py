@@ -78,6 +78,8 @@ class Excuses:
         if run.rejection:
             ends = [end for end in plan.cutter.ends if end.a.producer in self._by_node]
             ends += [end for end in plan.diff.other_versions if end.a.producer in self._by_node]
+        elif not finding.starts:
+            return self._excuse_slight(finding)
         regions = [region for end in ends[:_MAX_EXAMINED] if (region := plan.cutter.cut(end))]
         has_nonfinite = any(
             run.differences[o].is_nonfinite for o in plan.outputs if not run.rejection
@@ -86,6 +88,8 @@ class Excuses:
         for region, trial in self._actual_trials(run, regions):
             with contextlib.suppress(RejectedError, InconclusiveError):
                 runner = RegionRunner(region, self._runs.sessions, self._tolerance)
+                if runner.traits.approximates:
+                    runner.calibrate(trial)
                 evidence = runner.run([trial], Evidence())
                 if evidence.rounded and not has_nonfinite and not run.rejection:
                     excused[region.end] = False
@@ -95,6 +99,17 @@ class Excuses:
         if excused:
             self._runs.excuse(run, list(excused), by_caveat=any(excused.values()))
         return bool(excused)
+
+    def _excuse_slight(self, finding: Finding) -> bool:
+        """No region is out of tolerance, but the outputs may amplify a kernel's last bits."""
+        run, plan = finding.run, self._runs.plan
+        unequal = [pair for pair, each in run.differences.items() if not each.is_identical]
+        ends = [pair for pair in unequal if pair.is_region_output and self._by_node]
+        regions = filter(None, map(plan.cutter.cut, () if run.is_sample else ends[:_MAX_EXAMINED]))
+        ends = [each.end for each in regions if self._use(self._declared(each) & {Caveat.KERNEL})]
+        if ends:
+            self._runs.excuse(run, ends, by_caveat=True)
+        return bool(ends)
 
     def _actual_trials(self, run: Run, regions: list[Region]) -> Iterator[tuple[Region, Trial]]:
         a = self._runs.a

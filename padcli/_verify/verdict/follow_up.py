@@ -111,25 +111,23 @@ class FollowUp:
         """A size that the whole model does not take, or does not pass on, cannot arise."""
         selects = any(node.op in DATA_DEPENDENT_SHAPE for node in self._runs.a.order)
         selects |= any(each.sets_size for each in self._runs.search.constraints.inputs.values())
-        shown: dict[str, Finding | None] = {}
-        for tested in differing:
-            trials = {
-                (m.trial.size, m.trial.usual_size): m.trial for m in tested.evidence.mismatches
-            }
-            for trial in (trial for trial in trials.values() if trial.size is not None):
-                requests, could_try = self._witnesses.resized(tested.base, trial)
-                key = repr([request.sizes for request in requests])
-                if key not in shown:
-                    shown[key] = self._witnesses.first(requests, lambda each: not each.agrees)
-                finding = shown[key]
-                is_empty = finding is not None and 0 in finding.run.request.sizes.values()
-                if finding and finding.kind == "differ" and (self._is_strict or not is_empty):
-                    return finding
-                if trial.size == 0 and (is_empty or (selects and not finding)):
-                    self._warn(_HEADINGS["empty"], tested)
-                elif finding or not could_try:
-                    reason = f"alone it differs on {trial.name}, but no input made that show"
-                    self.unchecked += _each_member(tested, reason)
+        found = [
+            (t, m.trial)
+            for t in differing
+            for m in t.evidence.mismatches
+            if m.trial.size is not None
+        ]
+        for tested, trial in sorted(found, key=lambda each: (each[1].may_be_tied, each[1].size)):
+            finding, could_try = self._witnesses.at_size(tested.base, trial)
+            is_empty = finding is not None and 0 in finding.run.request.sizes.values()
+            if finding and finding.kind == "differ" and (self._is_strict or not is_empty):
+                return finding
+            may_arise = not (finding or trial.may_be_tied)
+            if trial.size == 0 and (is_empty or (selects and may_arise)):
+                self._warn(_HEADINGS["empty"], tested)
+            elif finding or (may_arise and not could_try):
+                reason = f"alone it differs on {trial.name}, but no input made that show"
+                self.unchecked += _each_member(tested, reason)
         return None
 
     def _on_nonfinite_values(self, differing: list[Tested]) -> Finding | None:

@@ -61,7 +61,7 @@ def noise_notes(outputs: Sequence[OutputComparison]) -> Iterator[str]:
     for row in outputs:
         if row.verdict == "noisy":
             yield (
-                f"rounding alone moves {row.name} this far in the first model too, "
+                f"rounding alone moves {row.name} this far, since the model amplifies it, "
                 "so each changed part was compared on equal inputs"
             )
         elif row.verdict == "close" and row.noise:

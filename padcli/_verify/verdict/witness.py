@@ -16,12 +16,15 @@ from padcli._verify.execute.runs import Run, Runs
 from padcli._verify.execute.sessions import Feeds
 from padcli._verify.inputs.edge_values import ORDINARY, EdgeInput, Kind, edges_for
 from padcli._verify.inputs.search import InputRequest
+from padcli._verify.inputs.sizes import Sizes
 from padcli._verify.verdict.classify import Finding
 
 _AT_ONCE = 8
 _ENOUGH_DRAWN, _MAX_DRAWS = 128, 4  # elements for each pattern
 _SHORT_SIZES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48)
-_MAX_RESIZED, _MAX_ELEMENTS = 16, 1 << 22
+_MAX_ELEMENTS = 1 << 22  # of the inputs
+_SMALL_MODEL = 300  # nodes
+_MAX_RESIZED, _MAX_RESIZED_IF_SMALL = 10, 48
 
 
 class WitnessSearch:
@@ -29,6 +32,8 @@ class WitnessSearch:
 
     def __init__(self, runs: Runs, judge: Callable[[Run], Finding | None], given: Feeds) -> None:
         self._runs, self._judge, self._given = runs, judge, given
+        self._by_sizes: dict[tuple[tuple[str, int], ...], Finding | None] = {}
+        self._is_small = len(runs.a.order) <= _SMALL_MODEL
         search = runs.search
         self.input_ranges = {
             value.name: input_range(
@@ -91,10 +96,28 @@ class WitnessSearch:
         if changed:
             yield _with(base, changed)
 
-    def resized(self, base: Run, trial: Trial) -> tuple[list[InputRequest], bool]:
-        """Requests that may give a region the trial's size, and whether none was too large."""
+    def at_size(self, base: Run, trial: Trial) -> tuple[Finding | None, bool]:
+        """A run that differs where a region may get the trial's size, and whether any was made."""
+        sizes = self._runs.search.sizes_of(base.feeds)
+        elements = sum(getattr(fed, "size", 1) for fed in base.feeds.values())
+        is_costly = trial.may_be_tied and not self._is_small
+        changes, wanted = self._size_changes(sizes, trial), []
+        for change in changes:
+            growth = math.prod(size / max(sizes[label], 1) for label, size in change.items())
+            if growth * elements <= _MAX_ELEMENTS and not (is_costly and growth > 1):
+                wanted.append(tuple((sizes | change).items()))
+        fresh = [each for each in dict.fromkeys(wanted) if each not in self._by_sizes]
+        most = _MAX_RESIZED_IF_SMALL if self._is_small else _MAX_RESIZED
+        fresh = fresh[: max(most - len(self._by_sizes), 0)]
+        self._by_sizes |= dict.fromkeys(fresh)
+        requests = [InputRequest(0, self._given, dict(each), is_optional=True) for each in fresh]
+        if finding := self.first(requests, lambda each: not each.agrees):
+            self._by_sizes[tuple(finding.run.request.sizes.items())] = finding
+        tried = [self._by_sizes[each] for each in wanted if each in self._by_sizes]
+        return next(filter(None, tried), None), bool(tried) or not changes
+
+    def _size_changes(self, sizes: Sizes, trial: Trial) -> list[Sizes]:
         search, size = self._runs.search, trial.size or 0
-        sizes = search.sizes_of(base.feeds)
         free = search.free_dimensions(self._given)
         changes = [{d.label: size} for d in free if sizes[d.label] == trial.usual_size]
         if not changes:  # the axis is derived, as after a stride
@@ -105,17 +128,7 @@ class WitnessSearch:
                 changes.append(scaled)
             for short in _SHORT_SIZES if size < trial.usual_size else ():
                 changes.append({label: short for label in inner if short < sizes[label]})
-        elements = sum(getattr(fed, "size", 1) for fed in base.feeds.values())
-        growth = [math.prod(n / max(sizes[d], 1) for d, n in each.items()) for each in changes]
-        fitting = [
-            c for c, by in zip(changes, growth, strict=True) if by * elements <= _MAX_ELEMENTS
-        ]
-        requests = [
-            InputRequest(0, self._given, sizes | change, is_optional=True)
-            for change in fitting[:_MAX_RESIZED]
-            if change
-        ]
-        return requests, bool(fitting) or not changes
+        return list(filter(None, changes))
 
 
 def _with(base: Feeds, changed: Feeds) -> Feeds:
