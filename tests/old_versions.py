@@ -52,6 +52,7 @@ _FAULTS = {
         "misshapes empty reductions": r"real_sizes.*Reduce\w+<(keepdims=0>\(x, \[-1|noop)",
         "crashes on an empty Einsum": r"real_sizes.*Einsum.*ij,ij->ji",
         "takes no negative axes in Resize": r"real_sizes.*Resize<axes=\[-1",
+        "crashes on an empty ConvTranspose": r"test_random_windows\[ConvTranspose",
         "cannot cast int4": "test_the_benchmark_runs_and_its_contenders_agree",
         "does not load opset 23": (
             r"test_a_shift_or_scale_that_an_operator_ignores|known_to_be_wrong\[Attention"
