@@ -190,6 +190,10 @@ DIFFERENT = {
     "only at batch 1": pair(
         "g (float[n, 1, 8] x) => (float[n, 8] y) <int64[1] a = {1}> { y = Squeeze(«x, a|x») }"
     ),
+    "only where a size of 1 broadcasts": pair(
+        "g (float[n, 4] x, float[m, 4] w) => (float[k, 4] y) "
+        "{ «|s = Shape(x)  r = Reshape(w, s)»  y = Add(x, «w|r») }"
+    ),
     "only at a threshold": pair(
         "g (float[n, 8] x) => (bool[n, 8] y) <float c = {0.3}> "
         "{ y = «Greater|GreaterOrEqual»(x, c) }"
@@ -267,6 +271,16 @@ NO_PASS = {
     "a branch behind a checksum": pair(BEHIND_A_KEY % (BRANCHES % "a = «Relu|Abs»(x)")),
     "a new Where behind a checksum": pair(
         BEHIND_A_KEY % "n = Neg(x)  y = «Identity(n)|Where(hit, x, n)»"
+    ),
+    "a new Where behind a checksum and an And": pair(
+        BEHIND_A_KEY % "both = And(hit, hit)  n = Neg(x)  y = «Identity(n)|Where(both, x, n)»"
+    ),
+    "only from a loop's twentieth pass": pair(
+        LOOP % "f = Cast <to = 1> (i)  «|g = Min(f, k)»  w = Add(v, «f|g»)", k=np.float32(20)
+    ),
+    "only for a negative start": pair(
+        "g (float[8] x, int64[1] s) => (float[n] y) <int64[1] e = {8}, int64[1] z = {0}> "
+        "{ «|t = Max(s, z)»  y = Slice(x, «s|t», e) }"
     ),
     "outputs that are always empty": pair(
         "g (float[n] x) => (int64[1, k] y) <float c = {5000}> "

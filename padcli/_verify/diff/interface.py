@@ -70,13 +70,13 @@ def _outputs(a: ModelProto, b: ModelProto, labels: Labels) -> Iterator[tuple[boo
 
 
 def _only_refines(a: TypeProto, b: TypeProto) -> bool:
-    """Whether `b` is `a`, apart from sizes that `a` leaves free and `b` fixes."""
+    """Whether `b` is `a`, apart from free sizes that `b` fixes, or unnamed ones that it names."""
     ours, theirs = type_from_proto(a).dims, type_from_proto(b).dims
     if ours is None or theirs is None or not _same_kind(a, b):
         return describe_type(a) == describe_type(b)
-    sizes = zip(ours, theirs, strict=True)
+    changed = [(old, new) for old, new in zip(ours, theirs, strict=True) if old != new]
     return all(
-        old == new or (isinstance(new, int) and not isinstance(old, int)) for old, new in sizes
+        old is None or (isinstance(old, str) and isinstance(new, int)) for old, new in changed
     )
 
 

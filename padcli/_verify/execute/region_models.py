@@ -40,6 +40,7 @@ _APPROXIMATES = frozenset(
     {"Celu", "Elu", "Erf", "Exp", "Gelu", "Log", "LogSoftmax", "Mish", "ReduceLogSumExp", "Selu"}
     | {"DynamicQuantizeLSTM", "GRU", "LSTM", "RNN", "Sigmoid", "Softplus", "Swish", "Tanh"}
 )
+_LOGIC = ("And", "Not", "Or", "Xor")
 _INDEXES = ("Gather", "GatherElements", "Scatter", "ScatterElements")
 _SIZE_OPERANDS = {"OneHot": (1,), "NonMaxSuppression": (2,), "CumSum": (1,), "Trilu": ()}
 
@@ -127,11 +128,14 @@ def _conditions(side: Side, info: ModelInfo) -> Iterator[Value]:
         if node.standard_op == "If":
             yield node.operand(0)
         is_gate = node.op == "Where" or (node.op == "Cast" and node.output is not side.result)
-        condition = source_of(side, node.operand(0)) if is_gate and not node.domain else None
-        if condition and condition.producer in nodes and condition in info.data_dependent:
-            assert condition.producer is not None
-            if condition.producer.op in COMPARES:
-                yield condition
+        waiting = [node.operand(0)] if is_gate and not node.domain else []
+        while waiting:
+            condition = source_of(side, waiting.pop())
+            producer = condition.producer
+            if producer and producer in nodes and condition in info.data_dependent:
+                nodes.remove(producer)
+                waiting += filter(None, producer.inputs if producer.op in _LOGIC else ())
+                yield from [condition] * (producer.op in COMPARES)
 
 
 class RegionTraits:
@@ -173,7 +177,13 @@ class RegionTraits:
             origins = [made_from.get(value, set()) if value else set() for value in operands]
             start = FIRST_SHAPE_OPERAND.get(node.op, len(operands))
             for slot in _SIZE_OPERANDS.get(node.op, range(start, len(operands))):
-                self.held.update(*origins[slot : slot + 1])
+                sizing = set().union(*origins[slot : slot + 1])
+                is_bound = (
+                    node.op == "Slice" and slot < 3
+                )  # a caller may give any, and none is costly
+                self.held |= {
+                    v for v in sizing if not (is_bound and v.is_input and v.graph.is_main)
+                }
             if node.op in ("Div", "Mod"):
                 self.divisors |= origins[1]
             if is_first and node.op in _INDEXES and operands[1] in moved_from:

@@ -67,8 +67,8 @@ class Mismatch:
 class Evidence:
     """What the trials of a region have shown."""
 
-    accepted: int = 0  # trials that the first side ran on
-    rounded: int = 0  # of those, the ones that differ by no more than its own noise
+    accepted: int = 0  # trials at the usual sizes that the first side ran on
+    rounded: int = 0  # trials that differ by no more than its own noise
     mismatches: list[Mismatch] = field(default_factory=list)
     samples: set[object] = field(default_factory=set)  # a few elements of its results
     outcomes: dict[Value, set[bool]] = field(default_factory=dict)  # of each condition
@@ -97,7 +97,7 @@ class RegionRunner:
             accepted = [(trial, ours) for trial, ours in first if isinstance(ours, dict)]
             second = self._results(1, [trial for trial, _ in accepted])
             for (trial, ours), theirs in zip(accepted, second, strict=True):
-                evidence.accepted += 1
+                evidence.accepted += trial.size is None
                 if isinstance(theirs, str):
                     failure = Mismatch(trial, f"the second model fails: {theirs}", 1.0, True)
                     evidence.mismatches.append(failure)

@@ -22,7 +22,7 @@ Axes = list[tuple[Value, int]]  # that had the same size as one another in every
 _SMALL, _LARGE = 1 << 13, 1 << 18  # elements of all inputs together
 _SEVERAL_HUNDRED, _SEVERAL_THOUSAND = 301, 4201
 _BOUNDARIES, _MAX_BOUNDARIES = range(8, 1 << 14), 4  # the usual sizes cover smaller ones
-_MAX_VARIED_AXES = 4
+_MAX_VARIED_AXES, _MAX_BROADCAST = 4, 3
 _ENOUGH_DRAWN, _MAX_DRAWS = 256, 8  # elements for each pattern, where a choice is made
 _ROWS_AT_ONCE, _MAX_ROW_TRIALS = 1 << 19, 4096  # elements of a table; trials at a fixed shape
 
@@ -143,6 +143,13 @@ class RegionTrials:
             if size != usual and is_wanted and fits:
                 trial = self._trial(Edge(), resized)
                 yield replace(trial, size=size, usual_size=usual, may_be_tied=not in_all)
+
+        for axes in groups[:_MAX_VARIED_AXES] if not self.region.needs_few_trials else ():
+            for value, axis in axes[:_MAX_BROADCAST] if len(dict(axes)) > 1 else ():
+                trial = self._trial(
+                    Edge(), _with_size(shapes, [(value, axis)], 1)
+                )  # it may broadcast
+                yield replace(trial, size=1, usual_size=shapes[value][axis], may_be_tied=True)
 
     def _is_cheap(self, resized: Shapes, shapes: Shapes) -> bool:
         """Whether its result stays small: a mask, say, grows with the square of a length."""

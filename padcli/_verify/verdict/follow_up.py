@@ -131,7 +131,7 @@ class FollowUp:
         return None
 
     def _on_nonfinite_values(self, differing: list[Tested]) -> Finding | None:
-        found = [tested for tested in differing if tested.mismatch(*_NONFINITE)]
+        found = [t for t in differing if t.mismatch(*_NONFINITE) and not t.mismatch("finite")]
         # Finite inputs may turn into NaN on the way, and then no warning will do.
         inner = [t for t in found if not all(value.is_input for value in t.region.data_inputs)]
         feeds = (

@@ -15,6 +15,7 @@ from padcli._verify.diff.graph_diff import Pair
 from padcli._verify.diff.regions import Region
 from padcli._verify.diff.value_ranges import Range, ValueRanges
 from padcli._verify.execute.instrument import can_probe
+from padcli._verify.execute.region_models import Shapes
 from padcli._verify.execute.region_runs import Evidence, Mismatch, RegionRunner
 from padcli._verify.execute.region_trials import RegionTrials, has_other_shape
 from padcli._verify.execute.runs import Runs
@@ -29,6 +30,7 @@ from padcli._verify.verdict.follow_up import FINITE, FollowUp, Tested
 from padcli._verify.verdict.tolerance import Tolerance
 from padcli._verify.verdict.witness import WitnessSearch
 
+_GUESSED_RANKS = (2, 0, 1, 3, 4)
 # Made-up inputs seldom meet the thresholds and words that these, and ai.onnx.ml, decide by.
 _SETTINGS_HIDE = frozenset({"NonMaxSuppression", "RegexFullMatch", "StringNormalizer"}) | {
     *("StringSplit", "TfIdfVectorizer")
@@ -134,22 +136,24 @@ class RegionChecks:
         can_be_seen = all(can_probe(self._runs.a, value) for value in inputs)
         if not seen and can_be_seen and region.end.is_region_output:
             return None
-        if not seen:  # as inside a loop
-            shapes = [
-                {value: self._guessed_shape(value, size) for value in inputs} for size in (6, 5)
-            ]
-        self._tested[region] = None
         base, seed = (seen or done)[0], self._runs.search.options.seed
         runner = RegionRunner(region, self._runs.sessions, self._tolerance)
-        trials = RegionTrials(runner, self._plan.infos, shapes, base.contents, seed)
-        evidence = _tried(trials, {})
-        if evidence.accepted and (seen or not has_other_shape(evidence)):
-            self._tested[region] = Tested(region, trials, base, evidence)
+        self._tested[region] = None
+        for candidate in [shapes] if seen else self._guessed_shapes(inputs):
+            trials = RegionTrials(runner, self._plan.infos, candidate, base.contents, seed)
+            evidence = _tried(trials, {})
+            if evidence.accepted and (seen or not has_other_shape(evidence)):
+                self._tested[region] = Tested(region, trials, base, evidence)
+                break
         return self._tested[region]
 
-    def _guessed_shape(self, value: Value, size: int) -> tuple[int, ...]:
-        known = (value.shape, self._runs.a.declared_shapes.get(value), (None, None))
-        return tuple(n or size for n in next(shape for shape in known if shape is not None))
+    def _guessed_shapes(self, inputs: list[Value]) -> Iterator[list[Shapes]]:
+        """Where no run shows them, as inside a loop: two sets for each rank that is worth a try."""
+        declared = self._runs.a.declared_shapes
+        known = {v: declared.get(v) if v.shape is None else v.shape for v in inputs}
+        for rank in _GUESSED_RANKS if None in known.values() else _GUESSED_RANKS[:1]:
+            free = {v: (None,) * rank if shape is None else shape for v, shape in known.items()}
+            yield [{v: tuple(n or size for n in free[v]) for v in inputs} for size in (6, 5)]
 
     def _drop_declared(self, tested: Tested) -> list[Mismatch]:
         """Leaves, and gives, the mismatches that no caveat covers."""
