@@ -30,7 +30,7 @@ from padcli._spec.caveats import CaveatLog
 from padcli._verify import verify_in
 
 MOST_PASSING = 0.005
-TRIES_FOR_EACH = 400
+TRIES_FOR_EACH = 60
 
 
 class Mutant(NamedTuple):

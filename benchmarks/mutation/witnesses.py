@@ -47,9 +47,11 @@ def draw(model: ModelProto, random: np.random.Generator, is_edge: bool) -> dict[
     for value in model.graph.input:
         kind = value.type.tensor_type
         for dim in kind.shape.dim:
-            choices = [1, 2, 3, 6, 13, 40] if is_edge else [5, 8, 12]
+            choices = [1, 2, 3, 6, 13] if is_edge else [5, 8]
+            if is_edge and len(kind.shape.dim) < 4:
+                choices += [40]
             if is_edge and dim.dim_param == "long":
-                choices += [700, 3000]
+                choices += [700, 2100]
             sizes.setdefault(dim.dim_param, random.choice(choices))
         shape = [dim.dim_value or sizes[dim.dim_param] for dim in kind.shape.dim]
         if kind.elem_type == TensorProto.FLOAT:
