@@ -50,9 +50,10 @@ def cases() -> Iterator[Case]:
 
 def _quantized(x: Operand, image: Operand) -> Iterator[Case]:
     scale, zero = constant(0.07, "float32"), constant(3, "uint8")
-    packed = constant(np.arange(64).reshape(4, 1, 16) * 3, "uint8")
-    scales = constant([0.1234, 0.0567, 0.0891, 0.1011], "float32")  # float16 holds none of them
-    yield _fused("MatMulNBits", x, packed, scales, K=32, N=4, bits=4, block_size=32)
+    packed = constant(np.arange(32 * 2 * 16).reshape(32, 2, 16) * 37 % 251, "uint8")
+    scales = constant(np.linspace(0.05, 0.13, 64).reshape(32, 2), "float32")
+    sizes = {"K": 64, "N": 32, "bits": 4, "block_size": 32}
+    yield _fused("MatMulNBits", data(2, 5, 64), packed, scales, **sizes)
     matrix = typed(weights(32, 4), "uint8")
     yield _fused("DynamicQuantizeMatMul", x, matrix, scale, zero)
     yield _fused("MatMulIntegerToFloat", typed(x, "uint8"), matrix, scale, scale, zero, zero)

@@ -47,6 +47,12 @@ WITH_OTHER_NODES = {
         )
     },
 }
+# Runtimes fuse a layer with the quantisers around it.
+QUANTIZED_GEMM = """s = Constant<value = float {0.05}>() z = Constant<value = int8 {0}>()
+    w = Constant<value = int8[3, 3] {1, 2, 3, -4, 5, 6, 7, -8, 9}>() v = DequantizeLinear(w, s, z)
+    k = Constant<value = int32[3] {5, -6, 7}>() t = Constant<value = float {0.0025}>()
+    c = DequantizeLinear(k, t) q = QuantizeLinear(x, s, z) a = DequantizeLinear(q, s, z)
+    m = Gemm<transB = 1>(a, v, c) r = QuantizeLinear(m, s, z) y = DequantizeLinear(r, s, z)"""
 
 
 def cases() -> Iterator[Case]:

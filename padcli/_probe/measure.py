@@ -112,7 +112,7 @@ def _tests_of(trial: Trial, reference: Runtime) -> Iterator[Test]:
         output.CopyFrom(declaration(output.name, array))
     for opset in trial.opsets:
         if model := at_opset(trial, opset):
-            features = _features(model) if trial.has_features else frozenset()
+            features = _features(model, trial.op) if trial.has_features else frozenset()
             yield Test(trial.op, model, trial.feeds, wanted, features)
 
 
@@ -185,13 +185,11 @@ def _run(runtime: Runtime, model: ModelProto, feeds: dict[str, Array]) -> list[A
     return [results[name].load() for name in names] if len(results) == len(names) else _WRONG
 
 
-def _features(proto: ModelProto) -> frozenset[Feature]:
+def _features(proto: ModelProto, op: str) -> frozenset[Feature]:
     with open_model(proto) as file:
         model = checked_model(file)
         Analysis().run(model)
-        node = model.main.outputs[0].producer
-        assert node is not None
-        return features_of(node)
+        return features_of([node for node in model.main.nodes() if node.op == op][-1])
 
 
 def _agrees(got: Any, wanted: Array) -> bool:

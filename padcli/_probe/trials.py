@@ -38,7 +38,7 @@ class Trial:
     model: ModelProto
     feeds: dict[str, Array]
     opsets: tuple[int, ...]
-    has_features: bool = True  # it is one standard node, whose form a Restriction can describe
+    has_features: bool = True  # it tries one standard node, whose form a Restriction can describe
 
 
 def trials(highest_opset: int, ops: Collection[str] = ()) -> Iterator[Trial]:
@@ -57,6 +57,8 @@ def trials(highest_opset: int, ops: Collection[str] = ()) -> Iterator[Trial]:
     for each in extensions.cases():
         yield Trial(each.op, *each.build(_DTYPES[0]), (each.opset,), has_features=False)
     yield _from_text(FUNCTIONS, _TEXT.format(', "local": 1', "y = local.Twice(x)") + _FUNCTION)
+    quantized = _from_text("Gemm", _TEXT.format("", fixed_rank.QUANTIZED_GEMM))
+    yield replace(quantized, has_features=True)
     for op, body in fixed_rank.WITH_OTHER_NODES.items():
         yield _from_text(op, _TEXT.format("", body))
 

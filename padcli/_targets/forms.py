@@ -133,6 +133,11 @@ def _has_computed_operand_of_lower_rank(node: Node) -> bool:
     return any(0 < (v.rank or 0) < rank and not is_constant(v) for v in _operands(node))
 
 
+def _has_quantized_data(node: Node) -> bool:
+    producer = node.operand(0).producer
+    return producer is not None and producer.standard_op == "DequantizeLinear"
+
+
 def _has_boolean_mask(node: Node) -> bool:
     mask = node.input(3)
     return mask is not None and mask.dtype == TensorProto.BOOL
@@ -143,6 +148,7 @@ FORMS = {
         " ".join(sorted(AXES_AS_INPUT | AXIS_AS_ATTRIBUTE)), _has_negative_axis
     ),
     "a boolean mask": Form("Attention", _has_boolean_mask),
+    "quantised data": Form("Conv Gemm MatMul", _has_quantized_data),
     "an ellipsis": Form("Einsum", lambda node: "..." in node.get("equation")),
     "no initial state": Form("GRU LSTM RNN", lambda node: node.input(5) is None),
     "a computed operand of lower rank": Form(_BROADCASTING, _has_computed_operand_of_lower_rank),

@@ -46,7 +46,7 @@ def test_every_trial_is_a_node_that_onnx_defines():
     for trial in listed:
         context.ir_version = trial.model.ir_version
         context.opset_imports = {"": trial.model.opset_import[0].version}
-        onnx.checker.check_node(trial.model.graph.node[0], context)
+        onnx.checker.check_node(trial.model.graph.node[-1], context)
     assert len({trial.op for trial in listed} & set(VERSIONS)) > 150
 
 
