@@ -95,8 +95,8 @@ def group_query_attention(b: Rewriter, node: Node) -> Outputs:
     if node.get("causal", 1):
         hidden = b.add("Max", hidden, is_later)
     if (window := node.get("local_window_size", -1)) >= 0:
-        if q.size_of(2) is None or (q.size_of(2) or 0) > window:
-            b.caveat(Caveat.KERNEL, "its kernels differ on the rows of a prompt that are padding")
+        if room.const_value is None or room.const_value.item() > window:
+            b.caveat(Caveat.KERNEL, "kernels differ on the edge of a window, and on padding")
         first_seen = b.add("Sub", positions, b.scalar(window - 1))
         hidden = b.add("Max", hidden, exceeds(b, first_seen, slots))
     weights = _weights(b, node, q, _for_each_head(b, k, heads, kv_heads), hidden, room)
