@@ -7,6 +7,7 @@ It exits with 1 if 0.5% or more of them pass. docs/verify.md describes the metho
 
 import argparse
 import collections
+import contextlib
 import copy
 import hashlib
 import itertools
@@ -42,11 +43,11 @@ class Mutant(NamedTuple):
     is_hidden: bool  # ordinary inputs do not show the fault
 
 
-def mutants(names: list[str], seed: int) -> Iterator[Mutant]:
+def mutants(names: list[str], seed: int, oracle: Oracle) -> Iterator[Mutant]:
     """Distinct ones, from each model in turn. Two in three are hidden, while there are such."""
     random = np.random.default_rng(seed)
     built = {name: models.build(name, random) for name in names}
-    oracle, shown_by, used = Oracle(), {}, set()
+    shown_by, used = {}, set()
     for turn in itertools.count():
         name, wants_hidden = names[turn % len(names)], turn // len(names) % 3 > 0
         for _ in range(TRIES_FOR_EACH):
@@ -78,8 +79,8 @@ def main() -> int:
     parser.add_argument("--model", choices=models.MODELS, action="append")
     arguments = parser.parse_args()
     counts: collections.Counter[tuple[bool, str]] = collections.Counter()
-    planted = mutants(arguments.model or list(models.MODELS), arguments.seed)
-    with installed_runtime(VerifyOptions(), 0) as process:
+    with installed_runtime(VerifyOptions(), 0) as process, contextlib.closing(Oracle()) as oracle:
+        planted = mutants(arguments.model or list(models.MODELS), arguments.seed, oracle)
         for done, mutant in enumerate(itertools.islice(planted, arguments.count)):
             if done % 50 == 0:
                 print(f"{done} of {arguments.count}", file=sys.stderr, flush=True)

@@ -99,12 +99,16 @@ class Oracle:
     def __init__(self) -> None:
         self._pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
 
+    def close(self) -> None:
+        self._pool.shutdown()
+
     def shown_by(self, right: ModelProto, wrong: ModelProto) -> str | None:
         """Which inputs show the fault: "ordinary" or "edge" ones, or None that were tried."""
         models = right.SerializeToString(), wrong.SerializeToString()
         try:
             return self._pool.submit(_shown_by, *models).result()
         except BrokenProcessPool:
+            self.close()
             self.__init__()
             return None
 
