@@ -203,6 +203,14 @@ def test_a_folded_constant_that_is_one_step_off_is_rounding():
     assert (report.verdict, report.outputs[0].verdict) == ("pass", "noisy")
 
 
+@pytest.mark.parametrize(("scale", "verdict"), [("half", "pass"), ("two", "differ")])
+def test_quantising_again_is_harmless_only_on_the_same_grid(scale, verdict):
+    nodes = f"""q = QuantizeLinear(x, half)  d = DequantizeLinear(q, half)  t = Squeeze(d, last)
+        «|r = QuantizeLinear(t, {scale})  e = DequantizeLinear(r, {scale})»  y = Neg(«t|e»)"""
+    text = f"g (float[n, 4, 1] x) => (float[n, 4] y) {NUMBERS} {{ {nodes} }}"
+    assert verify_pair(pair(text)).verdict == verdict
+
+
 def test_an_if_that_only_an_empty_input_takes_is_run_alone():
     nodes = """«y = Neg(x)|s = Size(x)  c = Cast <to = 9> (s)
         y = If(c) <then_branch = t () => (float[n, 4] p) { p = Neg(x) },

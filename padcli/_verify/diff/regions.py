@@ -104,8 +104,12 @@ class RegionCutter:
         first, second = sides
         if first is None or second is None:
             return None
+        requantized = _requantized_inputs(first) | _requantized_inputs(second)
         for index, (side, other) in enumerate(((first, second), (second, first))):
-            if derived := self._derived_inputs(index, side, other):
+            derived = self._derived_inputs(index, side, other)
+            for value in (value for value, known in side.reads.items() if known in requantized):
+                derived |= _path_from_dequantizer(value)
+            if derived:
                 sides[index] = self._side(index, results[index], opened[index] | derived) or side
         first, second = sides[0] or first, sides[1] or second
         for read, counterpart in list(first.reads.items()):  # equal numbers may be in another body
@@ -242,6 +246,22 @@ def _is_trivial(region: Region) -> bool:
     """Whether both sides pass on one and the same input, as when an If is replaced."""
     results = [side.reads.get(source_of(side, side.result)) for side in region.sides]
     return results[0] is not None and results[0] is results[1]
+
+
+def _requantized_inputs(side: Side) -> set[Value]:
+    """Quantising changes no value that was just dequantised, so these must not be made up."""
+    quantizers = (node for node in side.nodes if node.standard_op == "QuantizeLinear")
+    read = (source_of(side, node.operand(0)) for node in quantizers)
+    return {side.reads[value] for value in read if value in side.reads}
+
+
+def _path_from_dequantizer(value: Value) -> set[Value]:
+    """Empty unless the value holds just elements of a DequantizeLinear's result."""
+    path = {value}
+    while value.producer and value.producer.standard_op in MOVES_ELEMENTS:
+        value = value.producer.operand(0)
+        path.add(value)
+    return path if value.producer and value.producer.standard_op == "DequantizeLinear" else set()
 
 
 def with_inner_nodes(nodes: list[Node]) -> list[Node]:
