@@ -56,6 +56,7 @@ _FAULTS = {
         "cannot cast int4": "test_the_benchmark_runs_and_its_contenders_agree",
         "does not load opset 23": (
             r"test_a_shift_or_scale_that_an_operator_ignores|known_to_be_wrong\[Attention"
+            r"|show_it\[another version of a quantiser"
         ),
     },
 }

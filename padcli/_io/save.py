@@ -87,6 +87,13 @@ def same_file(one: Path, other: Path) -> bool:
 
 def commit_staged(staged: Staged, keep_replaced_data: bool = False) -> list[Path]:
     """Give the staged files their real names, the model last. Returns them, the model first."""
+    with committed(staged, keep_replaced_data) as files:
+        return files
+
+
+@contextlib.contextmanager
+def committed(staged: Staged, keep_replaced_data: bool = False) -> Iterator[list[Path]]:
+    """As `commit_staged`. No other run replaces the files until the block ends."""
     output_path, model = staged.output_path, staged.model
     with writing(output_path), folder_lock(output_path.parent):
         model.weights.check_unchanged()
@@ -101,9 +108,9 @@ def commit_staged(staged: Staged, keep_replaced_data: bool = False) -> list[Path
                 model.weights.check_unchanged()
         model.weights.release_files()
         _rename_all(staged, data, old_data)
+        yield [output_path, data] if data else [output_path]
     if not keep_replaced_data:
         remove_unused([path for path in own_data if path != data], kept=model.data_files)
-    return [output_path, data] if data else [output_path]
 
 
 def _rename_all(staged: Staged, data: Path | None, old_data: list[Path]) -> None:
