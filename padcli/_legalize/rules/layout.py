@@ -29,6 +29,7 @@ from padcli._rewrite.rule import (
     upgrade,
 )
 from padcli._spec.causes import NEGATIVE_AXIS
+from padcli._spec.caveats import Caveat
 
 
 @upgrade("Concat", to=4)
@@ -121,11 +122,15 @@ def shape_15_13(b: Rewriter, node: Node) -> Outputs:
     return b.slice(b.clone(x), 0, start, end)
 
 
-@downgrade("Reshape", below=14)
+@downgrade("Reshape", below=14, caveats=[Caveat.EMPTY])
 def reshape_14_13(b: Rewriter, node: Node) -> Outputs:
     """`allowzero` goes where a zero cannot be misread; else the data is given the zeros first."""
     x, shape = node.operand(0), node.operand(1)
     if not b.take("allowzero", 0) or _zeros_are_harmless(x, known_elements(shape)):
+        return None
+    if -1 in (known_elements(shape) or ()):
+        # With allowzero, a 0 beside a -1 is invalid, but ONNX Runtime takes it.
+        b.caveat(Caveat.EMPTY, "a size of 0 beside a -1 now copies the data's size")
         return None
     # The old Reshape copies a size for each 0. So spread the data over one axis for each entry,
     # of size 0 where the entry is 0 and else 1, and a last axis that holds the elements.
@@ -138,10 +143,8 @@ def _zeros_are_harmless(x: Value, elements: list[Any] | None) -> bool:
         return True
     if elements is None:
         return False
-    if -1 in elements:  # with allowzero, a 0 beside it is invalid
-        return True
     return all(
-        (isinstance(element, int) and element > 0) or is_size_of(element, x, axis)
+        (isinstance(element, int) and element != 0) or is_size_of(element, x, axis)
         for axis, element in enumerate(elements)
     )
 

@@ -57,6 +57,13 @@ def reshape(g):
     g.node(x, wanted, allowzero=allowzero)
 
 
+@generator("Reshape", first=14)
+def reshape_with_an_inferred_size(g):
+    x, g.target = g.input("float32", [2, g.size(), 4]), g.choice([9, 13])
+    length = g.add("Gather", g.add("Shape", x), g.constant([1]))
+    g.node(x, g.add("Concat", length, g.constant([-1, 2]), axis=0), allowzero=1)
+
+
 @generator("DepthToSpace SpaceToDepth", weight=3)
 def blocks(g):
     block, is_up = g.randint(1, 3), g.op == "DepthToSpace"
