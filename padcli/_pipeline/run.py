@@ -12,7 +12,7 @@ from padcli._io.data_layout import changes_layout, lay_out
 from padcli._io.load import open_model
 from padcli._io.model_file import ModelFile
 from padcli._io.restore_weights import materialised
-from padcli._io.save import commit_staged, same_file, staged
+from padcli._io.save import committed, same_file, staged
 from padcli._ir.validate import new_checker_error
 from padcli._pipeline.files import describe_files, link_warnings
 from padcli._pipeline.gates import file_failures, gate_warnings, node_failures
@@ -142,8 +142,9 @@ def _written(
         if report.exit_code == 3 and _is_input(file, output_path):
             advice = "pass --allow-inconclusive, or name another output"
             return replace(report, error=f"an unverified result never replaces its input; {advice}")
-        files = commit_staged(result, job.keeps_replaced_data)
-    return replace(report, output=str(output_path), output_files=describe_files(files, job.hashes))
+        with committed(result, job.keeps_replaced_data) as files:
+            described = describe_files(files, job.hashes)
+    return replace(report, output=str(output_path), output_files=described)
 
 
 def _gated(file: ModelFile, job: Job, report: ModelReport, size: int) -> ModelReport:
