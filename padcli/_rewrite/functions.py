@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from padcli._io.utf8 import set_text
 from padcli._ir import edit
-from padcli._ir.core import FunctionId, Graph, Model
+from padcli._ir.core import FunctionId, Graph, Model, Node
 from padcli._ir.functions import callers_first, calls_in, has_default_subgraph
 from padcli._ir.to_proto import function_proto
 
@@ -21,6 +21,17 @@ def remove_functions(model: Model, unwanted: Collection[Graph]) -> list[str]:
     kept = {key: function for key, function in model.functions.items() if key not in removed}
     model.journal.set(model, "functions", kept)
     return [name for _, name, _ in removed]
+
+
+def rename_function(model: Model, key: FunctionId, name: str, calls: Iterable[Node]) -> None:
+    """`calls` are all of its calls."""
+    function, new_key = model.functions[key], (key[0], name, key[2])
+    renamed = {new_key if each == key else each: body for each, body in model.functions.items()}
+    model.journal.set(model, "functions", renamed)
+    model.journal.record(set_text, function.proto, "name", [key[1]])
+    set_text(function.proto, "name", [name])
+    for call in calls:
+        edit.set_op(call, name)
 
 
 def remove_overloads(model: Model) -> None:

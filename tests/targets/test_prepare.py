@@ -62,7 +62,8 @@ def test_what_the_target_takes_stays():
             n = LayerNormalization(x, s) h = HardSwish(n) y = Trilu(h) }""",
         17,
     )
-    assert not prepared(model, "tensorrt@8.6").changed
+    kept = prepared(model, "tensorrt@8.6")
+    assert (kept.after, kept.convert) == (kept.before, None)
     lacking = {"LayerNormalization", "HardSwish", "Trilu"}
     assert operators(prepared(model, "tensorrt@8.4")).isdisjoint(lacking)
 

@@ -138,7 +138,7 @@ def test_highest_opset():
 
 
 @pytest.mark.parametrize(
-    ("call", "opset"), [("Affine(x)", 9), ("Gelu(x)", 17), ("Upsample(x, x)", 10)]
+    ("call", "opset"), [("GivenTensorFill(x)", 9), ("Gelu(x)", 17), ("Upsample(x, x)", 10)]
 )
 def test_operator_that_the_source_opset_lacks_is_refused(call, opset):
     error = refusal(model_at(opset, f"g (float[2] x) => (float[2] y) {{ y = {call} }}"), 20)

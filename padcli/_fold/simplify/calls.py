@@ -6,13 +6,12 @@ from collections.abc import Callable, Hashable
 
 from padcli._fold.state import Fold
 from padcli._io.utf8 import set_text
-from padcli._ir import edit
 from padcli._ir.core import Graph, Model, Node
 from padcli._ir.fact import UNKNOWN
 from padcli._ir.from_proto import function_id
 from padcli._ir.functions import calls_in, has_default_subgraph, reachable_roots
 from padcli._ir.to_proto import function_proto
-from padcli._rewrite.functions import remove_functions
+from padcli._rewrite.functions import remove_functions, rename_function
 from padcli._rewrite.specialize import copy_for_call, free_name, redirect, shape_signature
 from padcli._spec.traits import READS_ONLY_SHAPE
 
@@ -96,10 +95,7 @@ class CallSimplifier:
         for key, copy in list(model.functions.items()):
             name = self._generic_name.get(copy)
             if name is not None and (key[0], name, key[2]) not in model.functions:
-                model.functions[key[0], name, key[2]] = model.functions.pop(key)
-                set_text(copy.proto, "name", [name])
-                for call in calls[copy]:
-                    edit.set_op(call, name)
+                rename_function(model, key, name, calls[copy])
         return len(uncalled - self._generic_name.keys())
 
 
