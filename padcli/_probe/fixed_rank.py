@@ -106,7 +106,8 @@ def _pools() -> Iterator[Case]:
         yield case(f"Global{op}", x)
         yield case(f"Global{op}", data(2, 4, 9))
     yield case("AveragePool", x, pads=[1, 1, 1, 1], count_include_pad=1, **window)
-    yield case("AveragePool", x, pads=[1, 0, 0, 1], count_include_pad=1, opset=19, **window)
+    uneven = {"kernel_shape": [3, 3], "pads": [1, 0, 1, 0], "opset": 19}
+    yield case("AveragePool", x, count_include_pad=1, **uneven)
     yield case("MaxPool", x, outputs=2, **window)
     places = constant([[[[0, 3], [9, 15]]]]).flipped()
     yield case("MaxUnpool", data(1, 1, 2, 2), places, kernel_shape=[2, 2], strides=[2, 2])
