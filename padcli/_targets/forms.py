@@ -167,6 +167,7 @@ FORMS = {
     "a fill that is no scalar": Form(
         "Pad", lambda node: bool(node.input(2) and node.operand(2).rank)
     ),
+    "unequal pads": Form("AveragePool", lambda node: len(set(node.get("pads", []))) > 1),
     "asymmetric pads": Form(_WINDOWED, _has_asymmetric_pads),
     "negative indices": Form("Gather GatherElements GatherND", _has_negative("indices", 1)),
     "a scalar index": Form("Gather", _second_has_rank(0)),
