@@ -290,3 +290,16 @@ def test_functions_that_expand_past_the_limit_are_not_inlined():
     model = parse(XY + "{ y = local.f19(x) }" + "\n".join(functions), local=1)
     report = verify_pair((model, model))
     assert report.verdict == "inconclusive" and "524,288 nodes" in report.reason
+
+
+@pytest.mark.parametrize(("op", "verdict"), [("Identity", "pass"), ("Abs", "differ")])
+def test_the_updates_of_a_masked_assignment_keep_the_size_of_their_mask(op, verdict):
+    """As PyTorch exports `y[mask] = tanh(x[mask])`, and then without the idle Expand and Slice."""
+    start = """g (float[n] x) => (float[n] y) <float top = {0.5}, int64[1] zero = {0}> {
+        mask = Less(x, top)  found = NonZero(mask)  rows = Transpose(found)
+        picked = GatherND(x, rows)  updates = Tanh(picked) """
+    a = """size = Shape(x)  wide = Expand(mask, size)  again = NonZero(wide)  at = Transpose(again)
+        count = Shape <end = 1> (at)  cut = Slice(updates, zero, count)
+        y = ScatterND(x, at, cut) }"""
+    b = f"same = {op}(updates)  y = ScatterND(x, rows, same) }}"
+    assert verify_pair((parse(start + a), parse(start + b))).verdict == verdict

@@ -55,6 +55,7 @@ class ModelInfo:
         self.input_dependent: set[Value] = set()  # those, and what depends on input sizes
         self.precision: dict[Value, int] = {}  # the coarsest float type of the arithmetic before it
         self.sizes: set[Value] = set()  # the results of Shape and Size, and selections from them
+        self.sized_by_mask: set[Value] = set()  # with as many elements as a NonZero finds
         # Branches that no input can reach, each with the computed values that this rests on.
         self.dead: dict[Graph, list[Value]] = {}
         self.declared_shapes: dict[Value, Shape | None] = {}  # in subgraphs; they prove nothing
@@ -81,6 +82,9 @@ class ModelInfo:
                 self.input_dependent.update(outputs)
             if self._gives_sizes(node):
                 self.sizes.update(outputs)
+            sized_like = read[:1] if node.standard_op == "ScatterND" else read
+            if node.standard_op == "NonZero" or not self.sized_by_mask.isdisjoint(sized_like):
+                self.sized_by_mask.update(outputs)
             if node.op in READS_ONLY_SHAPE:
                 continue
             if node.op in RANDOM_OPS or not self.data_dependent.isdisjoint(read):

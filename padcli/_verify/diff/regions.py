@@ -105,10 +105,13 @@ class RegionCutter:
         if first is None or second is None:
             return None
         requantized = _requantized_inputs(first) | _requantized_inputs(second)
+        has_mask = any(node.standard_op == "NonZero" for node in (*first.nodes, *second.nodes))
         for index, (side, other) in enumerate(((first, second), (second, first))):
             derived = self._derived_inputs(index, side, other)
             for value in (value for value, known in side.reads.items() if known in requantized):
                 derived |= _path_from_dequantizer(value)
+            if has_mask:  # in `y[mask] = f(x[mask])` the updates must fit the mask
+                derived |= self.diff.numbering[index].info.sized_by_mask
             if derived:
                 sides[index] = self._side(index, results[index], opened[index] | derived) or side
         first, second = sides[0] or first, sides[1] or second
@@ -146,7 +149,7 @@ class RegionCutter:
                 waiting.append(taken)
             elif not node or not _can_copy(node):
                 return None
-            elif measured := self._measured_input(index, node):
+            elif measured := self._measured_input(index, node, opened):
                 side.measures[node] = measured
             elif node not in nodes:
                 nodes.add(node)
@@ -157,10 +160,13 @@ class RegionCutter:
         side.nodes = sorted(nodes, key=numbering.info.order.__getitem__)
         return side
 
-    def _measured_input(self, index: int, node: Node) -> Value | None:
+    def _measured_input(self, index: int, node: Node, opened: set[Value]) -> Value | None:
         if node.standard_op not in READS_ONLY_SHAPE:
             return None
-        return self._input_for(index, self.diff.numbering[index].resolved(node.operand(0)))
+        numbering = self.diff.numbering[index]
+        value = numbering.resolved(node.operand(0))
+        is_computed = value in opened and value in numbering.info.sized_by_mask
+        return None if is_computed else self._input_for(index, value)
 
     def _derived_inputs(self, index: int, side: Side, other: Side) -> set[Value]:
         """Inputs that only this side reads and that follow from the others, with the way there.
