@@ -101,17 +101,18 @@ class RegionCutter:
             ):
                 opened[index] = set()
                 sides[index] = self._side(index, results[index], opened[index])
+        if any(map(self._selects_by_mask, (0, 1), sides)):
+            for index in (0, 1):  # in `y[mask] = f(x[mask])` the updates must fit the mask
+                opened[index] |= self.diff.numbering[index].info.sized_by_mask
+                sides[index] = self._side(index, results[index], opened[index])
         first, second = sides
         if first is None or second is None:
             return None
         requantized = _requantized_inputs(first) | _requantized_inputs(second)
-        has_mask = any(node.standard_op == "NonZero" for node in (*first.nodes, *second.nodes))
         for index, (side, other) in enumerate(((first, second), (second, first))):
             derived = self._derived_inputs(index, side, other)
             for value in (value for value, known in side.reads.items() if known in requantized):
                 derived |= _path_from_dequantizer(value)
-            if has_mask:  # in `y[mask] = f(x[mask])` the updates must fit the mask
-                derived |= self.diff.numbering[index].info.sized_by_mask
             if derived:
                 sides[index] = self._side(index, results[index], opened[index] | derived) or side
         first, second = sides[0] or first, sides[1] or second
@@ -119,6 +120,12 @@ class RegionCutter:
             for side in (first, second) if read.graph is not counterpart.graph else ():
                 side.reads = {v: read if c is counterpart else c for v, c in side.reads.items()}
         return Region(end, (first, second))
+
+    def _selects_by_mask(self, index: int, side: Side | None) -> bool:
+        sized = self.diff.numbering[index].info.sized_by_mask
+        nodes = side.nodes if side else []
+        selectors = (node for node in nodes if node.standard_op in ("NonZero", "ScatterND"))
+        return any(not sized.isdisjoint((*node.inputs, *node.outputs)) for node in selectors)
 
     def _input_for(self, index: int, value: Value) -> Value | None:
         """The first model's value that stands for this one, if a region may start here."""
