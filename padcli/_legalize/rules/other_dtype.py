@@ -75,8 +75,8 @@ def _may_be_empty(value: Value) -> bool:
 
 def _may_wrap(result: Value) -> bool:
     """A Cast from an integer wraps as the operator does, but one from a float is undefined."""
-    row = DATA_TYPES[result.dtype]
-    return bounds_of(result).high - bounds_of(result).low >= 2**row.bits - 1
+    low, high, _ = bounds_of(result)
+    return high - low >= (1 << DATA_TYPES[result.dtype].bits) - 1
 
 
 def _like_data(b: Rewriter, node: Node, dtype: int) -> list[Value]:

@@ -20,7 +20,7 @@ LARGEST_CONSTANT = 1e12  # beyond this, exporters mean infinity
 
 
 def _magnitudes(random: Random, count: int, least: float, most: float) -> Array:
-    return random.choice([-1.0, 1.0], count) * 10 ** random.uniform(least, most, count)
+    return np.asarray(random.choice([-1.0, 1.0], count) * 10 ** random.uniform(least, most, count))
 
 
 def _sprinkled(random: Random, count: int, special: list[float]) -> Array:
