@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import itertools
+import textwrap
 from collections.abc import Sequence
 
 from padcli._cli.flags import Flags
 from padcli._cli.jobs import default_model, job_for, settings_for
-from padcli._cli.output import print_json, say, shortened, table, wrapped
+from padcli._cli.output import print_json, say, table, wrapped
 from padcli._cli.phrases import counted, size_text
 from padcli._cli.render import show_groups, show_limited, show_simplify_hint, show_warnings
 from padcli._defaults import FOLDED_OPS
 from padcli.reports import InspectReport, OpsetLimit, TargetFit
+
+_FIT_WIDTH = 50  # beside the name of a target, on 80 columns
 
 
 def inspect(flags: Flags) -> int:
@@ -87,7 +90,8 @@ def _fit_key(fit: TargetFit, verbose: bool) -> tuple[str, str]:
         text = f"can be prepared ({', '.join(fit.needs)})" if verbose else "can be prepared"
     else:
         causes = ["free sizes" if group.op == "input" else group.op for group in fit.blockers]
-        text = f"blocked by {shortened(', '.join(dict.fromkeys(causes)), 44)}"
+        text = f"blocked by {', '.join(dict.fromkeys(causes))}"
+        text = textwrap.shorten(text, _FIT_WIDTH, placeholder=" ...")
     return fit.name.partition("@")[0], text
 
 
