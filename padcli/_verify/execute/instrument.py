@@ -13,6 +13,7 @@ from padcli._ir.attributes import make_attribute
 from padcli._ir.core import Graph, Node, Value
 from padcli._ir.fact import tensor_type
 from padcli._verify.diff.model_info import ModelInfo
+from padcli._verify.execute.prune import keep_only
 
 _END = -0.5  # no size has this value
 
@@ -35,7 +36,7 @@ class Instrumentation:
     counted: tuple[Graph, ...] = ()  # subgraphs whose runs are counted
     forced: tuple[Graph, ...] = ()  # branches that are taken whatever their condition
     replaced: tuple[Value, ...] = ()  # probed as computed, but read from a feed by later nodes
-    assumed: tuple[Value, ...] = ()  # checked against their facts as the model runs
+    assumed: tuple[Value, ...] = ()  # checked against their facts, in place of the outputs
     optimise: bool = False
 
 
@@ -85,6 +86,9 @@ class InstrumentedModel:
         for branch in setup.forced:
             self._force(branch)
         self._finish()
+        if setup.assumed:  # such runs are at large sizes, and nothing reads their outputs
+            checks = (*self.probes.values(), *self.counters.values(), *self.violations.values())
+            keep_only(self.proto.graph, set(checks))
 
     @functools.cached_property
     def _initializers(self) -> dict[str, TensorProto]:
