@@ -75,6 +75,12 @@ class _Worker:
         with contextlib.suppress(OSError):  # it has died, which `report` will tell
             self.connection.send(index)
 
+    def stop(self) -> None:
+        """The signal ends a task. It is lost if it arrives in a finalizer, hence the message."""
+        with contextlib.suppress(OSError):
+            self.connection.send(None)
+        self.process.terminate()
+
     def report(self, model: Path) -> ModelReport:
         try:
             report: ModelReport = self.connection.recv()
@@ -116,7 +122,7 @@ def _in_workers(tasks: Sequence[Task], at_a_time: int, flags: Flags) -> Iterator
                 shown += 1
     finally:
         for worker in workers:
-            worker.process.terminate()
+            worker.stop()
         for worker in workers:
             worker.process.join()
 
@@ -128,7 +134,6 @@ def _work(tasks: Sequence[Task], verbose: bool, connection: Any, parent: int) ->
     end_with_parent(parent)
     defer_onnx_package()
     with contextlib.suppress(EOFError, ConnectionError):  # the parent is gone
-        while True:
-            index: int = connection.recv()
+        while (index := connection.recv()) is not None:
             connection.send(attempt(*tasks[index], verbose))
             _collect_garbage()
