@@ -64,10 +64,11 @@ def _before_any_command(
         typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    """Fold Pad, CenterCropPad and Cast in ONNX models, change their opset, and verify the result.
+    """Rewrite ONNX models for the runtime that they will run in, and verify the result there.
 
     \b
     Examples:
+      padcli prepare model.onnx --target opencv@4.10
       padcli fold model.onnx
       padcli upgrade model.onnx --opset 18
       padcli verify a.onnx b.onnx
