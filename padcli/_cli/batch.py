@@ -135,5 +135,6 @@ def _work(tasks: Sequence[Task], verbose: bool, connection: Any, parent: int) ->
     defer_onnx_package()
     with contextlib.suppress(EOFError, ConnectionError):  # the parent is gone
         while (index := connection.recv()) is not None:
-            connection.send(attempt(*tasks[index], verbose))
+            task: Task = tasks[index]
+            connection.send(attempt(*task, verbose))
             _collect_garbage()
