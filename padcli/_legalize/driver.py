@@ -19,12 +19,11 @@ from padcli._rewrite.rewriter import Patch, Rewriter
 from padcli._rewrite.rule import CannotConvertError, Rule, rules_for
 from padcli._spec.causes import DTYPE, FORM, KERNEL, OPERATOR, RANK, SIGNATURE
 from padcli._spec.schemas import signature_at
-from padcli._spec.versions import causes_between, version_at
+from padcli._spec.versions import MODERN_OPSET, causes_between, version_at
 from padcli._targets.profile import is_standard
 from padcli._targets.target import Illegal, Target
 
 _MAX_NESTING = 24  # rewrites of rewrites; far more than any valid node needs
-_MODERN_OPSET = 18  # from here on, axes are inputs everywhere
 _OUTCOME_OF = {
     "operator": "expanded",
     "negative axis": "axes counted from the front",
@@ -196,7 +195,7 @@ class Driver:
             writing_opset = opset_after = cause.version
         else:
             own_opset = node.opset if is_standard(node) else self.target.opset
-            writing_opset = max(own_opset, _MODERN_OPSET) if self.is_lowering else own_opset
+            writing_opset = max(own_opset, MODERN_OPSET) if self.is_lowering else own_opset
             opset_after = cause.version - 1 if cause.version else self.target.opset
         try:
             return self.rewriter.apply(

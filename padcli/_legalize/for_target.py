@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 from padcli._analysis.analysis import Analysis
@@ -20,6 +19,7 @@ from padcli._rewrite.value_info import declare_ranks_in_scans
 from padcli._spec.versions import (
     LOWEST_TARGET,
     ML_VERSIONS,
+    MODERN_OPSET,
     check_covered,
     least_ir_version,
     newest_target,
@@ -30,8 +30,6 @@ from padcli._targets.restriction import Restriction
 from padcli._targets.target import Target
 from padcli.errors import RefusedError, UsageError
 from padcli.reports import ConvertReport, NodeGroup
-
-_OPSET_OF_EXPANSIONS = 18  # for a model that imports no default domain
 
 
 def convert_for(model: Model, wanted: Target, is_opset_fixed: bool) -> tuple[ConvertReport, Target]:
@@ -62,7 +60,7 @@ def first_target(model: Model, profile: Profile, opset: int | None) -> Target:
     """The target at `opset`, or else as near to the model's own as the runtime allows."""
     if opset is None:
         highest = min(profile.opset, newest_target())
-        opset = max(profile.min_opset, min(model.default_opset or _OPSET_OF_EXPANSIONS, highest))
+        opset = max(profile.min_opset, min(model.default_opset or MODERN_OPSET, highest))
     elif not profile.min_opset <= opset <= profile.opset:
         limits = f"{profile.min_opset} to {profile.opset}"
         raise UsageError(f"{profile.name} takes opsets {limits}, not --opset {opset}")
@@ -117,16 +115,6 @@ def _may_apply(restriction: Restriction, node: Node) -> bool:
         return restriction.applies_to(node, node.opset)
     except UnboundAttributeError:
         return True
-
-
-def unsupported_nodes(model: Model, target: Target) -> Iterator[Node]:
-    """Of a model that has its facts."""
-    for node in model.all_nodes():
-        try:
-            if target.why_unsupported(node):
-                yield node
-        except UnboundAttributeError:
-            yield node
 
 
 def blockers_for(model: Model, target: Target, done: Attempt) -> tuple[NodeGroup, ...]:

@@ -7,7 +7,6 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from padcli._ir.attributes import UnboundAttributeError
 from padcli._ir.core import Graph, Model, Node
 from padcli._ir.functions import has_default_subgraph
 from padcli._ir.node_groups import Remark
@@ -78,7 +77,7 @@ class Legalizer:
 
     def _is_expanded_first(self, node: Node) -> bool:
         if node.standard_op in QUANTIZED_OPS and version_at(node.op, node.opset):
-            return self.target.lacks_operator(node.op) or self._is_unsupported(node)
+            return self.target.lacks_operator(node.op) or self.target.may_be_unsupported(node)
         return self._is_illegal_extension(node)
 
     def expand_extensions(self) -> Outcome:
@@ -129,13 +128,7 @@ class Legalizer:
         is_other_version = version_at(node.op, node.opset) != version_at(node.op, opset)
         if is_other_version or not self.is_lowering:
             return is_other_version
-        return self.target.has_illegal_axis(node) or self._is_unsupported(node)
-
-    def _is_unsupported(self, node: Node) -> bool:
-        try:
-            return self.target.why_unsupported(node) is not None
-        except UnboundAttributeError:
-            return True
+        return self.target.has_illegal_axis(node) or self.target.may_be_unsupported(node)
 
     def _needs_facts(self, node: Node) -> bool:
         if self.target.profile and self.target.profile.looks_at_facts(node.qualified_op):

@@ -9,7 +9,7 @@ from padcli._analysis.analysis import Analysis
 from padcli._fold import fold_model
 from padcli._ir.core import Model
 from padcli._legalize.attempt import Attempt
-from padcli._legalize.for_target import attempt_for, blockers_for, first_target, unsupported_nodes
+from padcli._legalize.for_target import attempt_for, blockers_for, first_target
 from padcli._targets.profile import Profile
 from padcli._targets.target import Target
 from padcli.errors import RefusedError
@@ -42,7 +42,8 @@ def _needs(model: Model, target: Target) -> Iterator[str]:
         yield "functions inlined"
     if blockers_for(model, target, Attempt()):
         yield "fixed sizes"
-    counts = collections.Counter(node.qualified_op for node in unsupported_nodes(model, target))
+    unsupported = filter(target.may_be_unsupported, model.all_nodes())
+    counts = collections.Counter(node.qualified_op for node in unsupported)
     yield from (op for op, _ in counts.most_common())
 
 

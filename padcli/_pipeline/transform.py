@@ -14,6 +14,7 @@ from padcli._ir.input_shapes import describe_inputs, unmatched_pins
 from padcli._ir.validate import checked_model
 from padcli._pipeline.job import Job, Pins
 from padcli._pipeline.pinning import declare_pins, pin_inputs, unmatched_values
+from padcli._spec.versions import MODERN_OPSET
 from padcli.errors import RefusedError, UsageError
 from padcli.reports import ConvertReport, FoldReport
 
@@ -21,8 +22,6 @@ if TYPE_CHECKING:
     from padcli._targets.target import Target
 
 # The rewrites are imported where they are used: a command should not pay for another's start-up.
-
-_OPSET_OF_EXPANSIONS = 18  # for a model that imports no default domain
 
 
 @dataclass(frozen=True)
@@ -118,7 +117,7 @@ def _without_lowered(model: Model, job: Job) -> Target | None:
 
 
 def _prepare_for_target(model: Model, job: Job) -> tuple[FoldReport, ConvertReport | None]:
-    from padcli._legalize.for_target import convert_for, unsupported_nodes
+    from padcli._legalize.for_target import convert_for
     from padcli._pipeline.targeting import target_of
 
     wanted = target_of(model, job)
@@ -128,7 +127,8 @@ def _prepare_for_target(model: Model, job: Job) -> tuple[FoldReport, ConvertRepo
     if not converted.rewrites and versions == (converted.target_opset, converted.target_ir_version):
         return first, None
     folded = _both(first, _fold(model, job, target))
-    if any(unsupported_nodes(model, target)):  # an operand that the fold made constant, say
+    # The fold may have made an operand constant, and so a form that the runtime lacks.
+    if any(map(target.may_be_unsupported, model.all_nodes())):
         again, _ = convert_for(model, target, is_opset_fixed=True)
         rewrites = collections.Counter(converted.rewrites) + collections.Counter(again.rewrites)
         converted = dataclasses.replace(converted, rewrites=dict(rewrites))
@@ -148,7 +148,7 @@ def _convert_either_way(model: Model, job: Job) -> ConvertReport | None:
     if job.opset is not None and source is not None and job.opset < source:
         return _downgrade(model, job.opset, job.ir_version, job.lower)
     if job.lower or job.opset not in (None, source):
-        report = _upgrade(model, job.opset or source or _OPSET_OF_EXPANSIONS, job.lower)
+        report = _upgrade(model, job.opset or source or MODERN_OPSET, job.lower)
     if job.ir_version is not None and model.proto.ir_version > job.ir_version:
         lowered = _downgrade(model, None, job.ir_version)
         if report is None:

@@ -16,6 +16,7 @@ from padcli._spec.version_table import NEWEST_OPSET, SUCCESSORS
 from padcli.errors import RefusedError
 
 LOWEST_TARGET = 7  # of a downgrade
+MODERN_OPSET = 18  # axes are inputs everywhere; expansions are written in it
 
 
 class Step(NamedTuple):

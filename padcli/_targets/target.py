@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from padcli._ir.attributes import UnboundAttributeError
 from padcli._ir.core import Node
 from padcli._ir.fact import UNKNOWN, type_string
 from padcli._spec.causes import DTYPE, NEGATIVE_AXIS, OPERATOR, SIGNATURE, Cause
@@ -92,6 +93,13 @@ class Target:
             verb = f"has a fault ({fault}) in" if fault else "lacks"
             return Illegal(cause, f"{self.name} {verb} {form}", form=form)
         return None
+
+    def may_be_unsupported(self, node: Node) -> bool:
+        """True too where that turns on an attribute which a function's caller gives."""
+        try:
+            return self.why_unsupported(node) is not None
+        except UnboundAttributeError:
+            return True
 
     def _why_not_onnx(self, node: Node) -> Illegal | None:
         """An opset says nothing of other domains, but it lists all of the default one."""
