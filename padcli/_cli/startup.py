@@ -83,9 +83,10 @@ def defer_onnx_package() -> None:
 
     sys.modules["onnx"] = package
     try:
-        messages = importlib.import_module("onnx.onnx_pb")
+        names = vars(importlib.import_module("onnx.onnx_pb"))
+        names = names | vars(importlib.import_module("onnx.onnx_data_pb"))  # sequences and maps
     except ImportError:  # a layout that we do not know: import it the ordinary way
         del sys.modules["onnx"]
         return
-    package.__dict__.update({k: v for k, v in vars(messages).items() if k.endswith("Proto")})
-    package.__dict__.update(IR_VERSION=messages.IR_VERSION, __getattr__=finish_import)
+    package.__dict__.update({k: v for k, v in names.items() if k.endswith("Proto")})
+    package.__dict__.update(IR_VERSION=names["IR_VERSION"], __getattr__=finish_import)

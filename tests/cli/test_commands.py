@@ -140,6 +140,9 @@ def test_a_bug_is_one_line_and_exit_4(project):
         (["prepare", "--help"], {"onnx", "numpy"}),
         (["eval", "cast", "--help"], {"onnx", "numpy"}),
         (["prepare", "--opset", "18", "--no-verify", "--json"], {"onnxruntime", "ml_dtypes"}),
+        (["prepare", "--opset", "18", "--simplify"], {"onnxruntime", "ml_dtypes"}),
+        (["prepare", "--target", "onnxruntime@1.15"], {"onnxruntime", "ml_dtypes"}),
+        (["inspect", "model.onnx"], {"onnxruntime", "ml_dtypes"}),
     ],
 )
 def test_only_what_is_needed_is_imported(project, arguments, absent):
