@@ -7,6 +7,7 @@ import json
 import signal
 import subprocess
 import threading
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal
 
@@ -68,22 +69,46 @@ class ChildProcess:
 
     def ask(self, method: str, arguments: dict[str, Any], seconds: float, grace: float = 0) -> Any:
         """`grace` is time on top of the limit that is not the model's, such as an import's."""
-        process = self._process
-        assert process.stdin is not None and process.stdout is not None
-        timer = threading.Timer(min(seconds + grace, threading.TIMEOUT_MAX), self._expire)
+        with self._time_limit(seconds + grace):
+            self.send(method, arguments)
+            line = self._read_line()
+        return self._result(line, seconds)
+
+    def send(self, method: str, arguments: dict[str, Any]) -> None:
+        """The first half of `ask`, for a request that the child can work on meanwhile."""
+        stream = self._process.stdin
+        assert stream is not None
+        request = json.dumps({"method": method, "arguments": arguments})
+        with contextlib.suppress(OSError):  # the child has ended, which the reply will show
+            stream.write(f"{request}\n".encode())
+            stream.flush()
+
+    def receive(self, seconds: float, grace: float = 0) -> Any:
+        with self._time_limit(seconds + grace):
+            line = self._read_line()
+        return self._result(line, seconds)
+
+    def _read_line(self) -> bytes:
+        assert self._process.stdout is not None
+        return self._process.stdout.readline()
+
+    @contextlib.contextmanager
+    def _time_limit(self, seconds: float) -> Iterator[None]:
+        timer = threading.Timer(min(seconds, threading.TIMEOUT_MAX), self._expire)
         timer.daemon = True
         timer.start()
         try:
-            request = json.dumps({"method": method, "arguments": arguments})
-            process.stdin.write(f"{request}\n".encode())
-            process.stdin.flush()
-            reply = json.loads(process.stdout.readline())
-        except (OSError, ValueError):
+            yield
+        finally:
+            timer.cancel()
+
+    def _result(self, line: bytes, seconds: float) -> Any:
+        try:
+            reply = json.loads(line)
+        except ValueError:
             error = self._halt(seconds)
             self.stop()
             raise error from None
-        finally:
-            timer.cancel()
         if "result" in reply:
             return reply["result"]
         if reply["error"] == "memory":

@@ -85,24 +85,24 @@ class Runtime:
             self._child = ChildProcess(self._python, self.config.name, self.folder)
         except OSError as error:
             raise UsageError(f"{self._python} does not run: {error.strerror}") from None
+        arguments = {
+            "provider": self.config.provider,
+            "options": dict(self.config.provider_options),
+            "libraries": [os.path.abspath(library) for library in self.config.custom_ops],
+        }
+        self._child.send("start", arguments)  # it imports the runtime while the caller goes on
 
     def start(self) -> dict[str, Any]:
-        """Import the runtime, once for each process. A missing one is a UsageError."""
+        """Wait until the runtime is imported. A missing one is a UsageError."""
         if self._child.has_ended:
             self._spawn()
         if self._is_started:
             return self._about
         config = self.config
-        arguments = {
-            "provider": config.provider,
-            "options": dict(config.provider_options),
-            "libraries": [os.path.abspath(library) for library in config.custom_ops],
-        }
         try:
-            about: dict[str, Any] = self._child.ask(
-                "start", arguments, config.seconds, _IMPORT_SECONDS
-            )
+            about: dict[str, Any] = self._child.receive(config.seconds, _IMPORT_SECONDS)
         except RejectedError as error:
+            self.stop()
             if error.kind != "import":
                 raise UsageError(str(error)) from None
             raise UsageError(
@@ -110,6 +110,7 @@ class Runtime:
                 f"({error}); {install_advice(config.name, config.python)}"
             ) from None
         except HaltedError as error:
+            self.stop()
             if config.python is None:
                 raise
             raise UsageError(

@@ -4,14 +4,16 @@
     python serve.py --find MODULE   exit 0 if the module is installed
 
 A request is a line of JSON on standard input, which names a method of the Worker and its
-arguments. The reply is a line on standard output. Arrays go through a file of .npy records, so the
-two sides need not have the same Python or NumPy, and the parent reads only what it compares.
+arguments. The reply is a line on standard output. An array's bytes go through a file, and its
+dtype, shape and offset in the JSON. So the two sides need not have the same Python or NumPy, and
+the parent reads only what it compares. (A .npy header takes longer to parse than most arrays do.)
 """
 
 from __future__ import annotations
 
 import contextlib
 import importlib.util
+import io
 import json
 import os
 import queue
@@ -32,13 +34,13 @@ def write_value(value: Any, stream: BinaryIO) -> Any:
 
     if isinstance(value, np.generic):
         value = np.asarray(value)
-    if isinstance(value, np.ndarray) and value.dtype.kind in "OUS":  # .npy would pickle these
+    if isinstance(value, np.ndarray) and value.dtype.kind in "OUS":  # these have no fixed bytes
         items = [write_value(item, stream) for item in value.ravel().tolist()]
         return {"strings": items, "shape": value.shape}
     if isinstance(value, np.ndarray):
         offset = stream.tell()
-        np.save(stream, np.asarray(value, order="C"), allow_pickle=False)
-        return {"offset": offset}
+        stream.write(value.ravel().view(np.uint8).data)
+        return {"offset": offset, "dtype": value.dtype.str, "shape": value.shape}
     if isinstance(value, dict):
         return {"map": [[key, write_value(item, stream)] for key, item in value.items()]}
     if isinstance(value, list):
@@ -48,7 +50,7 @@ def write_value(value: Any, stream: BinaryIO) -> Any:
     return value  # None, a number or a string
 
 
-def read_value(entry: Any, stream: BinaryIO) -> Any:
+def read_value(entry: Any, stream: io.BufferedIOBase) -> Any:
     import numpy as np
 
     if isinstance(entry, list):
@@ -62,7 +64,10 @@ def read_value(entry: Any, stream: BinaryIO) -> Any:
     if "bytes" in entry:
         return bytes.fromhex(entry["bytes"])
     stream.seek(entry["offset"])
-    return np.load(stream, allow_pickle=False)
+    array = np.empty(entry["shape"], entry["dtype"])
+    if stream.readinto(array.ravel().view(np.uint8).data) != array.nbytes:
+        raise OSError("it is cut short")
+    return array
 
 
 def _run(worker: Any, feeds: dict[str, Any], feeds_file: str, results_file: str) -> dict[str, Any]:
