@@ -59,12 +59,8 @@ class CanonicalNode:
 
     operator: tuple[object, ...]  # with the meaning that it has at its opset
     attributes: dict[str, Any]  # hashable values, without defaults and subgraphs
+    key: object  # of those two: equal for nodes that do the same to their inputs
     inputs: list[Value | None]
-
-    @property
-    def key(self) -> object:
-        """Equal for nodes that do the same to their inputs. By repr, since 0.0 == -0.0."""
-        return self.operator, repr(sorted(self.attributes.items(), key=str))
 
 
 def canonicalize(node: Node) -> CanonicalNode:
@@ -90,7 +86,9 @@ def canonicalize(node: Node) -> CanonicalNode:
     kept = {k: v for k, v in attributes.items() if k not in defaults or repr(v) != defaults[k]}
     if node.standard_op:
         kept = {k: v for k, v in kept.items() if not _is_implied(node, k, v)}
-    return CanonicalNode((node.domain, node.op, _meaning(node), len(node.outputs)), kept, inputs)
+    operator = node.domain, node.op, _meaning(node), len(node.outputs)
+    key = operator, repr(sorted(kept.items(), key=str))  # by repr, since 0.0 == -0.0
+    return CanonicalNode(operator, kept, key, inputs)
 
 
 def _stored_operand(value: Value | None) -> Array | None:

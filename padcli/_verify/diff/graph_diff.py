@@ -22,7 +22,7 @@ HAS_EQUIVALENT_OPERANDS = frozenset(
 _MAX_PROBED_CONSTANT = 1 << 14  # elements; a larger one is judged by what it does
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Pair:
     """A value of each model that should be equal, and what the two are computed from."""
 

@@ -21,6 +21,7 @@ class ValueNumbering:
         self.stored: set[Value] = set()
         self._numbers = numbers
         self._aliases: dict[Value, Value] = {}
+        self._first_with_key: dict[object, CanonicalNode] = {}
         self._graph(info.main, 0)
         # Dead code is no counterpart: it would make what the other model uses look shared.
         live = _live_values(info)
@@ -59,8 +60,11 @@ class ValueNumbering:
             source = self._aliases[node.output] = self.resolved(node.operand(0))
             self.of[node.output] = self.of[source]
             return
-        canonical = self.canonical[node] = canonicalize(node)
-        canonical.inputs[:] = [value and self.resolved(value) for value in canonical.inputs]
+        own = canonicalize(node)
+        first = self._first_with_key.setdefault(own.key, own)  # shared, to save memory
+        inputs = [value and self.resolved(value) for value in own.inputs]
+        canonical = CanonicalNode(first.operator, first.attributes, first.key, inputs)
+        self.canonical[node] = canonical
         for subgraph in node.subgraphs:
             self._graph(subgraph, depth + bool(subgraph.inputs))
         number = self._number(

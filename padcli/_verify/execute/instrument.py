@@ -65,8 +65,25 @@ def can_probe(info: ModelInfo, value: Value) -> bool:
     return in_branches and info.dtype(value) != 0 and info.main.opsets.get("", 0) >= 11
 
 
+@dataclass(frozen=True)
 class InstrumentedModel:
     """The edited model, with the names under which it gives and takes things."""
+
+    skeleton: bytes
+    feeds: dict[Value, str]
+    probes: dict[Value, str]
+    counters: dict[Graph, str]
+    violations: dict[Value, str]
+
+
+def instrument(info: ModelInfo, skeleton: bytes, setup: Instrumentation) -> InstrumentedModel:
+    edits = _Instrumenter(info, skeleton, setup)
+    edited = edits.proto.SerializeToString()
+    return InstrumentedModel(edited, edits.feeds, edits.probes, edits.counters, edits.violations)
+
+
+class _Instrumenter:
+    """The parsed copy while it is edited. It takes several times the memory of its bytes."""
 
     def __init__(self, info: ModelInfo, skeleton: bytes, setup: Instrumentation) -> None:
         self._info = info

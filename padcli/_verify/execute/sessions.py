@@ -14,7 +14,7 @@ from padcli._runtimes.runtime import InstalledRuntime, StoredValue
 from padcli._runtimes.weights import with_file_references
 from padcli._spec.dtypes import DATA_TYPES
 from padcli._verify.diff.model_info import ModelInfo
-from padcli._verify.execute.instrument import Instrumentation, InstrumentedModel
+from padcli._verify.execute.instrument import Instrumentation, InstrumentedModel, instrument
 
 Feeds = dict[str, Any]
 _PROBE_BYTES = 96 << 20  # that one run keeps alive; more probes take more runs
@@ -85,8 +85,10 @@ class SessionCache:
         feeds: Feeds,
         replacing: dict[Value, StoredValue],
     ) -> tuple[InstrumentedModel, dict[str, StoredValue]]:
-        # A random operator's generator moves on with each run, even one that fails.
-        if self._loaded != (info, setup) or (info.is_random and self._has_run):
+        # A random operator's generator moves on with each run, even one that fails. That is no
+        # matter to a run that only checks facts, since it is compared with no other.
+        needs_first_draws = info.is_random and not setup.assumed
+        if self._loaded != (info, setup) or (needs_first_draws and self._has_run):
             self._load(info, setup)
         names = self._instrumented
         assert names is not None
@@ -103,7 +105,7 @@ class SessionCache:
             self._loaded = None
             raise InconclusiveError(f"while running {info.label}, {error}") from None
         self._has_run, self._has_failed = True, False
-        if had_failed and info.is_random:
+        if had_failed and needs_first_draws:
             return self._run(info, setup, feeds, replacing)
         return names, results
 
@@ -112,8 +114,10 @@ class SessionCache:
             spare = self.process.folder / f"weights{len(self._skeletons)}"
             self._skeletons[info] = with_file_references(info.proto, info.file.weights, spare)
         skeleton, folder = self._skeletons[info]
-        self._instrumented = InstrumentedModel(info, skeleton, setup)
-        self._send(info, self._instrumented.proto.SerializeToString(), folder, setup.optimise)
+        if self._loaded != (info, setup):
+            self._instrumented = instrument(info, skeleton, setup)
+        assert self._instrumented is not None
+        self._send(info, self._instrumented.skeleton, folder, setup.optimise)
         self._loaded, self._has_run, self._has_failed = (info, setup), False, False
 
     def load_as_written(self, info: ModelInfo) -> None:

@@ -18,7 +18,7 @@ _COLUMN_MARGIN = 10  # a column is measured against at most so many times its ow
 _BINS = (1e-6, 1e-4, 1e-2)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Difference:
     """How far two values are apart, and whether the first one varies at all."""
 
@@ -85,6 +85,8 @@ def measure_parts(
 
 def _worst(differences: list[tuple[str, Difference]]) -> Difference:
     where, worst = max(differences, key=lambda item: item[1].error, default=("", Difference()))
+    if len(differences) == 1 and not where:
+        return worst
     samples = [difference.sample for _, difference in differences if difference.sample is not None]
     return replace(
         worst,
