@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from onnx import AttributeProto, ModelProto, checker, defs
+from onnx import AttributeProto, checker, defs
 
 from padcli._io.limits import MAX_CALL_DEPTH, MAX_EXPANDED_NODES
 from padcli._io.load import naming
@@ -147,15 +147,15 @@ def _called_by_defaults(graph: Graph) -> Iterator[Graph]:
                 yield callee
 
 
-def new_checker_error(file: ModelFile) -> str | None:
-    """What onnx's checker finds in the edited model, unless it faulted the original too."""
-    error = _checker_error(file.proto)
-    return error if error and not _checker_error(ModelProto.FromString(file.as_loaded)) else None
+def new_checker_error(edited: bytes, original: bytes) -> str | None:
+    """What onnx's checker finds in the edited skeleton, unless it faulted the original too."""
+    error = _checker_error(edited)
+    return error if error and not _checker_error(original) else None
 
 
-def _checker_error(proto: ModelProto) -> str | None:
+def _checker_error(skeleton: bytes) -> str | None:
     try:
-        checker.check_model(proto)  # it skips stubs, whose locations start with "#"
+        checker.check_model(skeleton)  # it skips stubs, whose locations start with "#"
     except (checker.ValidationError, ValueError, RuntimeError) as error:
         return " ".join(str(error).split())
     return None

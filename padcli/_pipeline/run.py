@@ -55,8 +55,9 @@ def _transformed(file: ModelFile, job: Job) -> tuple[ModelReport, CaveatLog]:
         done = transform(file, job)
     except RefusedError as error:
         raise RefusedError(f"{file.label}: {error}", error.blockers, error.nearest_opset) from None
-    rewritten = not file.is_unchanged()
-    if rewritten and (complaint := new_checker_error(file)):
+    skeleton = file.proto.SerializeToString()
+    rewritten = skeleton != file.as_loaded
+    if rewritten and (complaint := new_checker_error(skeleton, file.as_loaded)):
         raise AssertionError(f"the rewritten model fails onnx's checker: {complaint}")
     caveats = caveat_groups(done.model.caveats)
     warnings = (*caveat_warnings(caveats), *done.warnings, *gate_warnings(job.gates, done.before))
