@@ -236,6 +236,9 @@ DIFFERENT = {
     "a size that is frozen in the interface": pair(
         "g (float[«n|1»] x) => (float[n] y) { y = Relu(x) }"
     ),
+    "an output declared at a size that only some runs give": pair(
+        "g (float[n] x) => (float[«n|1»] y) { y = Relu(x) }"
+    ),
     "an output renamed": pair("g (float[2] x) => (float[2] «y|z») { «y|z» = Relu(x) }"),
     "inputs reordered": pair(
         "g («float[2] a, float[2] b|float[2] b, float[2] a») => (float[2] y) { y = Sub(a, b) }"

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from onnx import ModelProto, TypeProto
 
 from padcli._io.utf8 import text
+from padcli._ir.dim import Shape
 from padcli._ir.fact import describe_type, type_from_proto, without_shapes
 from padcli._ir.input_shapes import interface_inputs
 
@@ -89,22 +90,30 @@ def _same_kind(a: TypeProto, b: TypeProto) -> bool:
     return _same_type(a, b) and len({len(shape) for shape in shapes if shape is not None}) < 2
 
 
-def wrong_output_rank(
-    a: ModelProto, b: ModelProto, ranks: Sequence[int | None], labels: Labels
+def wrong_output_shape(
+    a: ModelProto, b: ModelProto, shapes: Sequence[Shape | None], labels: Labels
 ) -> str | None:
-    """`b` may mend a wrong declaration, but not spoil a right one. `ranks` are from a run."""
-    for ours, theirs, rank in zip(a.graph.output, b.graph.output, ranks, strict=True):
-        declared = type_from_proto(ours.type).shape
-        if not _same_kind(ours.type, theirs.type) and len(declared or ()) == rank:
-            return _both("output", text(ours.name), ours.type, theirs.type, labels)
+    """`b` may mend a wrong declaration, but not spoil a right one. `shapes` are from a run."""
+    for ours, theirs, shape in zip(a.graph.output, b.graph.output, shapes, strict=True):
+        if shape is None or _admits(theirs.type, shape):
+            continue
+        has_right_rank = len(type_from_proto(ours.type).shape or ()) == len(shape)
+        if _admits(ours.type, shape) or (has_right_rank and not _same_kind(ours.type, theirs.type)):
+            declared = _both("output", text(ours.name), ours.type, theirs.type, labels)
+            return f"{declared}, but a run gives the shape {list(shape)}"
     return None
 
 
+def _admits(declared: TypeProto, shape: Shape) -> bool:
+    sizes = type_from_proto(declared).shape
+    if sizes is None or len(sizes) != len(shape):
+        return sizes is None
+    return all(size in (None, given) for given, size in zip(shape, sizes, strict=True))
+
+
 def _accepts_all(a: TypeProto, b: TypeProto) -> bool:
-    ours, theirs = type_from_proto(a).shape, type_from_proto(b).shape
-    if ours is None or theirs is None:
-        return theirs is None
-    return all(size in (None, given) for given, size in zip(ours, theirs, strict=True))
+    ours = type_from_proto(a).shape
+    return type_from_proto(b).shape is None if ours is None else _admits(b, ours)
 
 
 def _both(role: str, name: str, a: TypeProto, b: TypeProto, labels: Labels) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 from padcli._runtimes.process import InconclusiveError, RejectedError
 from padcli._spec.caveats import CaveatLog
 from padcli._verify.diff.graph_diff import Pair
-from padcli._verify.diff.interface import wrong_output_rank
+from padcli._verify.diff.interface import wrong_output_shape
 from padcli._verify.execute.runs import Run, Runs, SecondModelError
 from padcli._verify.execute.schedule import Schedule
 from padcli._verify.execute.sessions import Feeds, LoadError
@@ -194,9 +194,10 @@ class Verifier:
 
     def _without_difference(self) -> VerifyReport:
         a, b = self.plan.infos
-        ranks = [self.runs.unforced[0].differences[pair].rank for pair in self.plan.outputs]
-        if complaint := wrong_output_rank(a.proto, b.proto, ranks, (a.label, b.label)):
-            return self._completed(VerifyReport("differ", complaint))
+        for run in (run for run in self.runs.unforced if not run.rejection):
+            shapes = [run.differences[pair].shape for pair in self.plan.outputs]
+            if complaint := wrong_output_shape(a.proto, b.proto, shapes, (a.label, b.label)):
+                return self._completed(VerifyReport("differ", complaint), run.feeds)
         on_reference = [s in self.runs.sessions.on_reference for s in self.plan.infos]
         sides = [side for side, is_on in enumerate(on_reference) if is_on]
         if unchecked := self._unchecked() + unreliable_on_reference(self.plan, sides):
