@@ -92,7 +92,8 @@ def _if_tracked(report: ModelReport, flags: Flags) -> ModelReport:
 
     gated = with_tracking_gate(report)
     if gated is not report:
-        show_model(replace(gated, warnings=()), replace(flags, quiet=True))
+        gate_only = replace(gated, warnings=(), fold=None, convert=None)  # the rest was shown
+        show_model(gate_only, replace(flags, quiet=True))
     return gated
 
 

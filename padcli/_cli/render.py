@@ -32,7 +32,7 @@ def show_model(report: ModelReport, flags: Flags, brief: bool = False) -> bool:
         return False
     if not is_full:
         _show_problems(report)
-        show_warnings([f"{report.input}: {text}" for text in report.warnings], verbose)
+        show_warnings([f"{report.input}: {text}" for text in phrases.all_warnings(report)], verbose)
         return False
     if report.fold or report.convert:
         _show_changes(report, verbose)
@@ -144,7 +144,7 @@ def _show_verification(verification: VerifyReport, verbose: bool) -> None:
     for output in outputs:
         error, limit = phrases.figure(output.error), phrases.figure(output.limit)
         rows.append((output.name, _clipped(output.type), error, limit, output.verdict))
-    show_limited(("output", "type", "error", "limit", "result"), rows, "<<>><", verbose)
+    show_limited(("output", "type", "error", "tolerance", "result"), rows, "<<>><", verbose)
     if verification.precision and verification.precision.min_snr_db is not None:
         _show_precision(verification.precision, verbose)
     show_groups(verification.unchecked, verbose, max_groups=4)

@@ -208,3 +208,14 @@ def test_a_terminal_gets_a_progress_bar_unless_it_asks_for_no_colour(project, no
                 shown += chunk
     assert b"Verified" in shown
     assert (b"\x1b[" in shown, b"Running" in shown) == (not no_color, not no_color)
+
+
+@pytest.mark.parametrize("arguments", [["fold", "a.onnx", "-q"], ["prepare", "a.onnx", "b.onnx"]])
+def test_a_short_report_still_shows_the_warnings_of_the_fold(tmp_path, arguments):
+    model = parse(
+        "g (float16[1] x) => (float16[1] y) <float c = {-1e9}>{ h = Cast<to=10>(c)  y = Add(x, h) }"
+    )
+    for name in ("a.onnx", "b.onnx"):
+        onnx.save(model, tmp_path / name)
+    done = padcli(*arguments, "--no-verify", cwd=tmp_path)
+    assert done.returncode == 0 and "warning: a.onnx: Cast node h left unfolded" in done.stderr

@@ -65,4 +65,4 @@ def noise_notes(outputs: Sequence[OutputComparison]) -> Iterator[str]:
                 "so each changed part was compared on equal inputs"
             )
         elif row.verdict == "close" and row.noise:
-            yield f"the limit of {row.name} allows for the model's own noise of {row.noise:.1e}"
+            yield f"the tolerance of {row.name} allows for the model's own noise of {row.noise:.1e}"
