@@ -30,7 +30,8 @@ from padcli._ir.constants import is_constant, read_constant, stored_tensor, stor
 from padcli._ir.core import Node, Value
 from padcli._ir.fact import constant_fact
 from padcli._rewrite.constants import can_store
-from padcli._spec.dtypes import Array, dtype_name
+from padcli._spec.caveats import Caveat
+from padcli._spec.dtypes import DATA_TYPES, Array, dtype_name
 from padcli.errors import InvalidOperationError, UndefinedResultError
 
 
@@ -78,6 +79,9 @@ class ConstantFolder:
                 kind = dtype_name(value.dtype)
                 self.fold.reasons[node] = Reason(f"a function cannot store {kind} at its opset")
                 return False
+        if node.op in FOLDED_OP_OF and _widens_quantized_weights(node):
+            old, new = dtype_name(node.operand(0).dtype), dtype_name(node.output.dtype)
+            self.fold.rewriter.try_caveat(node, Caveat.WEIGHTS_GROW, f"{old} is stored as {new}")
         self.fold.store(node, [self._result(value) for value in node.outputs])
         self.pending.difference_update(outputs)
         return True
@@ -250,6 +254,13 @@ class ConstantFolder:
         if isinstance(tensor, SparseTensorProto):
             return sparse_to_array(tensor, self.fold.model.weights)
         return to_array(tensor, self.fold.model.weights)
+
+
+def _widens_quantized_weights(node: Node) -> bool:
+    old, new = DATA_TYPES.get(node.operand(0).dtype), DATA_TYPES.get(node.output.dtype)
+    if not (old and new and old.kind in ("int", "uint") and old.bits <= 8 < new.bits):
+        return False
+    return math.prod(size or 0 for size in node.output.shape or ()) > SMALL
 
 
 def _amounts(node: Node) -> list[Value]:

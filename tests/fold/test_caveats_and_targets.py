@@ -2,12 +2,15 @@
 
 import numpy as np
 import pytest
+from onnx import numpy_helper
 
+import padcli
 from padcli._targets.profile import Profile
 from padcli._targets.restriction import Restriction
 from padcli._targets.target import Target
 from tests.fold.harness import fold, simplify
 from tests.fold.test_simplify import pad_in_four_axes, quantized_pad, sequence
+from tests.support import parse
 
 
 def to_float16(number, readers="y = Mul(x, h)"):
@@ -115,3 +118,19 @@ def test_a_large_constant_keeps_its_cast_only_if_it_overflows(run, number, is_ke
         feeds=[{"x": np.array(0, np.float16)}],
     )
     assert ("Cast" in folded.ops) == is_kept
+
+
+@pytest.mark.parametrize("simplifies", [False, True])
+@pytest.mark.parametrize(
+    ("dtype", "count", "warns"), [("int8", 2048, True), ("int8", 16, False), ("int16", 2048, False)]
+)
+def test_storing_quantised_weights_as_floats_is_warned_of(simplifies, dtype, count, warns):
+    model = parse(
+        f"""g (float[{count}] x) => (float[{count}] y) <float scale = {{0.5}}>
+        {{ f = Cast<to=1>(q)  w = Mul(f, scale)  y = Add(x, w) }}"""
+    )
+    model.graph.initializer.append(numpy_helper.from_array(np.arange(count).astype(dtype), "q"))
+    report = padcli.fold(model, simplify=simplifies, verify=False)
+    assert "Cast" not in report.after
+    assert any("int8 is stored as float" in warning for warning in report.warnings) == warns
+    assert len(report.warnings) == warns
