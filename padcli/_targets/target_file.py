@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 import difflib
-import itertools
 import json
+import re
 import textwrap
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
+
+from onnx import defs
 
 from padcli._spec.dtypes import DATA_TYPES, dtype_name
 from padcli._spec.schemas import schema_at
@@ -121,28 +123,37 @@ def _check_conditions(op: str, restriction: Restriction) -> None:
     if restriction.form:
         forms = [name for name, form in FORMS.items() if op in form.ops.split()]
         _check_known(restriction.form, forms, f"form of {op}")
+    named = [
+        *restriction.given,
+        *restriction.computed,
+        *restriction.data_dependent,
+        *restriction.constant,
+    ]
     if op not in VERSIONS:
+        if named or restriction.versions:
+            raise UsageError(f"`{op}` is no standard operator, so it has no operands or versions")
         return
-    schemas = filter(None, (schema_at("", op, version) for version in VERSIONS[op]))
+    schemas = [*filter(None, (schema_at("", op, version) for version in VERSIONS[op]))]
     attributes = {name for schema in schemas for name in schema.attributes}
     operands = {name for v in VERSIONS[op] for names in formal_names(op, v) for name in names}
     for name, values in restriction.attributes.items():
         _check_known(name, attributes, f"attribute of {op}")
-        for value in () if isinstance(values, bool) else values:
-            if name == "to":
-                _check_known(str(value), _DTYPES, "dtype")
-            elif (op, name) == ("Pad", "mode"):
-                _check_known(str(value), ("constant", "reflect", "edge", "wrap"), "mode of Pad")
-    named = (
-        restriction.given,
-        restriction.computed,
-        restriction.data_dependent,
-        restriction.constant,
-    )
-    for name in itertools.chain(*named):
+        known = _DTYPES if name == "to" else _mode_words(schemas, name)
+        for value in values if known and not isinstance(values, bool) else ():
+            _check_known(str(value), known, "dtype" if name == "to" else f"{name} of {op}")
+    for name in named:
         _check_known(name, operands, f"input or output of {op}")
     for version in restriction.versions:
         _check_known(str(version), [str(each) for each in VERSIONS[op]], f"version of {op}")
+
+
+def _mode_words(schemas: Iterable[defs.OpSchema], name: str) -> set[str]:
+    """A text attribute with a default is a mode. Only its description lists the other values."""
+    words = set()
+    for formal in filter(None, (schema.attributes.get(name) for schema in schemas)):
+        if default := formal.default_value.s:
+            words |= {default.decode(), *re.findall(r"\w+", formal.description)}
+    return words
 
 
 def _check_known(name: str, known: Collection[str], what: str) -> None:
