@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import padcli
 from padcli._io.load import open_model
 from padcli._progress import no_progress
 from padcli._spec.caveats import Caveat, CaveatLog, CaveatUse
@@ -303,3 +304,12 @@ def test_the_updates_of_a_masked_assignment_keep_the_size_of_their_mask(op, verd
         y = ScatterND(x, at, cut) }"""
     b = f"same = {op}(updates)  y = ScatterND(x, rows, same) }}"
     assert verify_pair((parse(start + a), parse(start + b))).verdict == verdict
+
+
+def test_the_hint_does_not_ask_for_a_range_that_was_given():
+    models = floats(
+        "t = MatMul(x, w)  y = «Min(t, far)|Identity(t)»", w=np.full((4, 4), 0.1, np.float32)
+    )
+    report = padcli.verify(*models, VerifyOptions(input_ranges={"x": (0, 1)}))
+    assert report.verdict == "inconclusive"
+    assert [group.hint.startswith("pass --input-range") for group in report.unchecked] == [False]

@@ -26,6 +26,7 @@ _NONFINITE: tuple[Kind, ...] = ("nan", "infinity")
 _HEADINGS = {caveat.key: caveat.heading for caveat in Caveat}
 _OTHER_INPUTS = "results can differ on other inputs than the samples"
 _RULE_IT_OUT = "pass --input-range if such values cannot arise, or --inputs that show them"
+_USE_SAMPLES = "--input-range does not rule such values out; pass --inputs to judge by your samples"
 _MAX_NAMED, _MAX_FOLLOWED = 3, 8
 
 
@@ -49,6 +50,7 @@ class FollowUp:
     def __init__(self, runs: Runs, witnesses: WitnessSearch, is_strict: bool) -> None:
         self._runs, self._witnesses, self._is_strict = runs, witnesses, is_strict
         self._warned: dict[str, list[Unchecked]] = {}
+        self._hint = _USE_SAMPLES if runs.search.options.input_ranges else _RULE_IT_OUT
         self.unchecked: list[Unchecked] = []
 
     def run(
@@ -104,7 +106,7 @@ class FollowUp:
                 self._warn(_HEADINGS["nan"], tested, reason)
             else:
                 reason = f"alone it differs on {mismatch.trial.name}, but no input made that show"
-                self.unchecked += _each_member(tested, reason)
+                self.unchecked += _each_member(tested, reason, self._hint)
         return None
 
     def _on_other_sizes(self, differing: list[Tested]) -> Finding | None:
@@ -127,7 +129,7 @@ class FollowUp:
                 self._warn(_HEADINGS["empty"], tested)
             elif finding or (may_arise and not could_try):
                 reason = f"alone it differs on {trial.name}, but no input made that show"
-                self.unchecked += _each_member(tested, reason)
+                self.unchecked += _each_member(tested, reason, self._hint)
         return None
 
     def _on_nonfinite_values(self, differing: list[Tested]) -> Finding | None:
@@ -176,8 +178,8 @@ class FollowUp:
                 tested, f"{heading} {reason}".rstrip(), "leave out --strict"
             )
         else:
-            self._warned.setdefault(heading, []).extend(_each_member(tested, reason))
+            self._warned.setdefault(heading, []).extend(_each_member(tested, reason, ""))
 
 
-def _each_member(tested: Tested, reason: str, hint: str = _RULE_IT_OUT) -> list[Unchecked]:
+def _each_member(tested: Tested, reason: str, hint: str) -> list[Unchecked]:
     return [unchecked_at(member.end, reason, hint) for member in tested.region.alike]
