@@ -45,7 +45,7 @@ def _keeps_shape(node: Node) -> bool:
     return shape is not None and None not in shape and shape == node.output.shape
 
 
-def _is_idle_reshape(node: Node) -> bool:
+def _is_no_op_reshape(node: Node) -> bool:
     """Each size is copied or is the proven one, and at most one is left to the -1."""
     shape, asked = node.operand(0).shape, integers(node, "shape", 1, since=5)
     if shape is None or asked is None or len(asked) != len(shape):
@@ -56,23 +56,23 @@ def _is_idle_reshape(node: Node) -> bool:
     return others in ([], [-1])
 
 
-def _is_idle_flatten(node: Node) -> bool:
+def _is_no_op_flatten(node: Node) -> bool:
     return _keeps_shape(node) or (node.operand(0).rank == 2 and node.get("axis", 1) in (1, -1))
 
 
-def _is_idle_expand(node: Node) -> bool:
+def _is_no_op_expand(node: Node) -> bool:
     shape, asked = node.operand(0).shape, integers(node, "shape", 1, since=0)
     if shape is None or asked is None or len(asked) > len(shape):
         return _keeps_shape(node)
     return all(size in (1, old) for size, old in zip(asked[::-1], shape[::-1], strict=False))
 
 
-def _is_idle_tile(node: Node) -> bool:
+def _is_no_op_tile(node: Node) -> bool:
     repeats = integers(node, "repeats", 1, since=0) if node.opset >= 6 else None
     return repeats is not None and repeats == [1] * len(repeats)
 
 
-def _is_idle_slice(node: Node) -> bool:
+def _is_no_op_slice(node: Node) -> bool:
     steps = integers(node, "steps", 4, since=10)
     if steps is None or any(step != 1 for step in steps):
         return False
@@ -91,14 +91,14 @@ def _is_idle_slice(node: Node) -> bool:
     return True
 
 
-def _is_idle_transpose(node: Node) -> bool:
+def _is_no_op_transpose(node: Node) -> bool:
     perm = node.get("perm")
     if perm is None:
         return node.operand(0).rank in (0, 1)
     return list(perm) == list(range(len(perm)))
 
 
-def _is_idle_dropout(node: Node) -> bool:
+def _is_no_op_dropout(node: Node) -> bool:
     if node.opset < 7:
         return bool(node.get("is_test"))
     if node.input(2) is None:
@@ -158,14 +158,14 @@ _ARITHMETIC: dict[str, Callable[[Node], Value | None]] = {
 }
 _FINDERS: dict[str, Callable[[Node], Value | None]] = {
     **dict.fromkeys(("Concat", "Identity", "Max", "Mean", "Min", "Sum"), _only_input),
-    "Dropout": _first_if(_is_idle_dropout),
-    "Expand": _first_if(_is_idle_expand),
-    "Flatten": _first_if(_is_idle_flatten),
-    "Reshape": _first_if(_is_idle_reshape),
-    "Slice": _first_if(_is_idle_slice),
+    "Dropout": _first_if(_is_no_op_dropout),
+    "Expand": _first_if(_is_no_op_expand),
+    "Flatten": _first_if(_is_no_op_flatten),
+    "Reshape": _first_if(_is_no_op_reshape),
+    "Slice": _first_if(_is_no_op_slice),
     "Split": _first_if(lambda node: len(node.outputs) == 1),
     "Squeeze": _first_if(_keeps_shape),
-    "Tile": _first_if(_is_idle_tile),
-    "Transpose": _first_if(_is_idle_transpose),
+    "Tile": _first_if(_is_no_op_tile),
+    "Transpose": _first_if(_is_no_op_transpose),
 }
 MAY_DO_NOTHING = frozenset(_FINDERS)

@@ -57,7 +57,7 @@ class Job:
     lower: Sequence[str] = option("--lower OP,...", parsers.OPERATORS, (), Topic.CONVERSION,
         "Spell these operators with simpler ones, at any opset.")
     simplify: bool = option("--simplify/--no-simplify", parsers.SWITCH, False, Topic.FOLDING,
-        "Also fold all constants and size arithmetic, and drop idle nodes.")
+        "Also fold all constants and size arithmetic, and drop no-op nodes.")
     ops: Sequence[str] = option("--ops OP,...", parsers.OPERATORS, FOLDED_OPS, Topic.FOLDING,
         "Fold only these of Pad, CenterCropPad, Cast.")
     max_growth: int = option("--max-growth SIZE", parsers.SIZE, DEFAULT_MAX_GROWTH, Topic.FOLDING,

@@ -15,8 +15,8 @@ from padcli.errors import InvalidOperationError
 
 Elements = tuple[Dim, ...]
 
-_IDLE_IF_SHAPE_IS_KEPT = frozenset({"Expand", "Flatten", "Reshape", "Slice", "Tile"})
-RESHAPING_OPS = _IDLE_IF_SHAPE_IS_KEPT | {"Gather"}  # all that this module knows
+_NO_OP_IF_SHAPE_IS_KEPT = frozenset({"Expand", "Flatten", "Reshape", "Slice", "Tile"})
+RESHAPING_OPS = _NO_OP_IF_SHAPE_IS_KEPT | {"Gather"}  # all that this module knows
 
 
 def equivalent_operands(x: Operands, index: int) -> list[Elements]:
@@ -30,7 +30,7 @@ def equivalent_operands(x: Operands, index: int) -> list[Elements]:
 
 def does_nothing(x: Operands) -> bool:
     """Whether a well-formed node gives its first input, since it keeps the shape."""
-    if x.node.op not in _IDLE_IF_SHAPE_IS_KEPT:
+    if x.node.op not in _NO_OP_IF_SHAPE_IS_KEPT:
         return False
     try:
         is_reversed = x.node.op == "Slice" and not _runs_forward(x)
