@@ -405,3 +405,13 @@ def test_weights_are_read_from_their_files_at_any_offset(tmp_path):
     onnx.save(b, tmp_path / "b.onnx", save_as_external_data=True)
     assert padcli.verify(tmp_path / "a.onnx", a).verdict == "pass"
     assert padcli.verify(tmp_path / "a.onnx", tmp_path / "b.onnx").verdict == "differ"
+
+
+def test_a_declared_size_is_held_against_the_whole_output_and_not_one_part_of_it():
+    models = pair(
+        "g (float[8] x, float[64] z) => (float[«n|72»] y) <float three = {3}> "
+        "{ r = Reciprocal(three)  q = «Div(z, three)|Mul(z, r)»  large = Exp(x)  "
+        "s = Mul(large, three)  t = Exp(s)  y = Concat <axis = 0> (t, q) }"
+    )
+    report = padcli.verify(*models)
+    assert (report.verdict, report.outputs[0].verdict) == ("pass", "close")

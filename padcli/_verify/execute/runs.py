@@ -230,7 +230,7 @@ class Runs:
                 sizes = [part.load().shape[axis] for part in parts if part]
                 by_parts = measure_parts(*values, axis, sizes, atol)
                 if by_parts.error > differences[output].error:
-                    differences[output] = by_parts
+                    differences[output] = replace(by_parts, shape=differences[output].shape)
         return differences
 
     def measure_noise(self, runs: Sequence[Run], inner_values: bool) -> None:
