@@ -58,6 +58,12 @@ class StoredValue:
     file: _ResultsFile
     entry: Any
 
+    @property
+    def shape(self) -> tuple[int, ...] | None:
+        """Of a tensor, without reading it."""
+        is_tensor = isinstance(self.entry, dict) and "shape" in self.entry
+        return tuple(self.entry["shape"]) if is_tensor else None
+
     def load(self) -> Any:
         with self.file.path.open("rb") as stream:
             return read_value(self.entry, stream)

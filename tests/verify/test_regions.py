@@ -313,3 +313,14 @@ def test_the_hint_does_not_ask_for_a_range_that_was_given():
     report = padcli.verify(*models, VerifyOptions(input_ranges={"x": (0, 1)}))
     assert report.verdict == "inconclusive"
     assert [group.hint.startswith("pass --input-range") for group in report.unchecked] == [False]
+
+
+@pytest.mark.parametrize(("declared", "verdict"), [("n, 64", "pass"), ("n, 64, 1", "differ")])
+def test_a_caveat_does_not_excuse_a_wrongly_declared_output(declared, verdict):
+    """Every run meets a NaN, so every run is excused."""
+    models = pair(
+        f"g (float[n, 64] x) => (float[«n, 64|{declared}»] y) {NUMBERS} {{"
+        "m = Mul(x, far)  w = Sin(m)  s = Sqrt(w) "
+        "«t = GreaterOrEqual(s, half)|l = Less(s, half)  t = Not(l)» y = Cast <to = 1> (t) }"
+    )
+    assert with_caveat(models, Caveat.NAN).verdict == verdict

@@ -46,6 +46,7 @@ class Run:
     b: Observation = field(default_factory=Observation)
     rejection: str = ""  # the second model's error
     differences: Differences = field(default_factory=dict)
+    output_shapes: dict[Pair, tuple[int, ...]] = field(default_factory=dict)  # where both agree
     noise: dict[Pair, float] = field(default_factory=dict)  # the first model against itself
     noise_runs: set[bool] = field(default_factory=set)
     # What regions are made up from: the shapes of their inputs, and the contents of some.
@@ -174,6 +175,7 @@ class Runs:
                 run.rejection = str(error)
             else:
                 run.differences = self._measure(run, run.b, side=1)
+                run.output_shapes = _common_shapes(run, self.plan.outputs)
         return [run for run in runs if not (run.forced and run.rejection)]
 
     def _observe(self, side: int, setup: Instrumentation, feeds: Feeds) -> Observation:
@@ -230,7 +232,7 @@ class Runs:
                 sizes = [part.load().shape[axis] for part in parts if part]
                 by_parts = measure_parts(*values, axis, sizes, atol)
                 if by_parts.error > differences[output].error:
-                    differences[output] = replace(by_parts, shape=differences[output].shape)
+                    differences[output] = by_parts
         return differences
 
     def measure_noise(self, runs: Sequence[Run], inner_values: bool) -> None:
@@ -308,6 +310,15 @@ class Runs:
         aligned = self.aligned(run, ())
         run.is_void = aligned is None
         run.differences = aligned or run.differences
+
+
+def _common_shapes(run: Run, pairs: Iterable[Pair]) -> dict[Pair, tuple[int, ...]]:
+    shapes = {}
+    for pair in pairs:
+        ours, theirs = run.a.values.get(pair.a), run.b.values.get(pair.b)
+        if ours and theirs and ours.shape is not None and ours.shape == theirs.shape:
+            shapes[pair] = ours.shape
+    return shapes
 
 
 def _kernel_error(pair: Pair) -> float:

@@ -28,7 +28,6 @@ class Difference:
     has_other_dtype: bool = False
     is_nonfinite: bool = False  # one value has a NaN or an infinity where the other does not
     dtype: str = ""
-    shape: tuple[int, ...] | None = None
     sample: object = None  # some finite element of the first value
     is_varied: bool = False  # it has a second, other one
     is_identical: bool = True
@@ -137,7 +136,7 @@ def _array_difference(a: Array, b: Array, atol: float, by_columns: bool = False)
     sample = finite[:1].tolist()[0] if finite.size else None
     is_mask = sample == 0 and finite is not x and bool((x == -math.inf).any())  # as for attention
     is_varied = is_mask or bool((finite != finite[:1]).any())
-    difference = Difference(dtype=a.dtype.name, shape=a.shape, sample=sample, is_varied=is_varied)
+    difference = Difference(dtype=a.dtype.name, sample=sample, is_varied=is_varied)
     unequal = np.asarray(x != y)
     if is_float:
         unequal &= ~(np.isnan(x) & np.isnan(y))

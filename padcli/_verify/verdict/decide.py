@@ -194,9 +194,8 @@ class Verifier:
 
     def _without_difference(self) -> VerifyReport:
         a, b = self.plan.infos
-        # Where a difference was excused, the shapes are the first model's alone.
-        for run in (run for run in self.runs.unforced if not (run.rejection or run.excused)):
-            shapes = [run.differences[pair].shape for pair in self.plan.outputs]
+        for run in self.runs.unforced:
+            shapes = [run.output_shapes.get(pair) for pair in self.plan.outputs]
             if complaint := wrong_output_shape(a.proto, b.proto, shapes, (a.label, b.label)):
                 return self._completed(VerifyReport("differ", complaint), run.feeds)
         on_reference = [s in self.runs.sessions.on_reference for s in self.plan.infos]
