@@ -138,9 +138,11 @@ def _check_conditions(op: str, restriction: Restriction) -> None:
     operands = {name for v in VERSIONS[op] for names in formal_names(op, v) for name in names}
     for name, values in restriction.attributes.items():
         _check_known(name, attributes, f"attribute of {op}")
-        known = _DTYPES if name == "to" else _mode_words(schemas, name)
-        for value in values if known and not isinstance(values, bool) else ():
-            _check_known(str(value), known, "dtype" if name == "to" else f"{name} of {op}")
+        for value in () if isinstance(values, bool) else values:
+            if name == "to":
+                _check_known(str(value), _DTYPES, "dtype")
+            elif modes := _mode_words(schemas, name):
+                _check_known(str(value), modes, f"{name} of {op}")
     for name in named:
         _check_known(name, operands, f"input or output of {op}")
     for version in restriction.versions:
